@@ -37,20 +37,17 @@ func readFile(path string) file {
 		return file{path: path, err: err}
 	}
 	defer f.Close()
-	text, err := readText(f)
-	if err != nil {
-		err = fmt.Errorf("%s: %w", path, err)
-	}
+	text, err := readText(path, f)
 	return file{path, text, err}
 }
 
-func readText(r io.Reader) ([]byte, error) {
+func readText(name string, r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxDocumentBytes+1))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if len(data) > maxDocumentBytes {
-		return nil, fmt.Errorf("it is over the limit of %d MiB", maxDocumentBytes>>20)
+		return nil, fmt.Errorf("%s: it is over the limit of %d MiB", name, maxDocumentBytes>>20)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return text, err

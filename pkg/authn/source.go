@@ -41,12 +41,16 @@ type identity struct {
 }
 
 func newSource(log *zap.Logger) *Source {
-	if log == nil {
-		log = zap.NewNop()
-	}
-	s := &Source{log: log}
+	s := &Source{log: orNop(log)}
 	s.problem.Store(new(error))
 	return s
+}
+
+func orNop(log *zap.Logger) *zap.Logger {
+	if log == nil {
+		return zap.NewNop()
+	}
+	return log
 }
 
 // Self returns this workload as its peers see it. The pointer changes exactly
