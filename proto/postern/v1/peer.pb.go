@@ -26,7 +26,10 @@ const (
 type AnnounceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The version that the caller holds, if any.
-	Version       string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// A tool that the caller expected and that version lacks. The service may
+	// ask its tool servers again before it answers.
+	Missing       string `protobuf:"bytes,2,opt,name=missing,proto3" json:"missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -64,6 +67,13 @@ func (*AnnounceRequest) Descriptor() ([]byte, []int) {
 func (x *AnnounceRequest) GetVersion() string {
 	if x != nil {
 		return x.Version
+	}
+	return ""
+}
+
+func (x *AnnounceRequest) GetMissing() string {
+	if x != nil {
+		return x.Missing
 	}
 	return ""
 }
@@ -749,9 +759,10 @@ var File_postern_v1_peer_proto protoreflect.FileDescriptor
 const file_postern_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"\x15postern/v1/peer.proto\x12\n" +
-	"postern.v1\x1a\x19google/protobuf/any.proto\x1a\x15postern/v1/tool.proto\"+\n" +
+	"postern.v1\x1a\x19google/protobuf/any.proto\x1a\x15postern/v1/tool.proto\"E\n" +
 	"\x0fAnnounceRequest\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion\"\x84\x01\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
+	"\amissing\x18\x02 \x01(\tR\amissing\"\x84\x01\n" +
 	"\x10AnnounceResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12<\n" +
 	"\fannouncement\x18\x02 \x01(\v2\x18.postern.v1.AnnouncementR\fannouncement\x12\x18\n" +

@@ -377,9 +377,11 @@ type ListToolsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tools []*Tool                `protobuf:"bytes,1,rep,name=tools,proto3" json:"tools,omitempty"`
 	// The services whose tools are missing from a list of all, and why.
-	Problems      []*ServiceProblem `protobuf:"bytes,2,rep,name=problems,proto3" json:"problems,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Problems []*ServiceProblem `protobuf:"bytes,2,rep,name=problems,proto3" json:"problems,omitempty"`
+	// Set by a tool server that implements StreamCall.
+	ReportsProgress bool `protobuf:"varint,3,opt,name=reports_progress,json=reportsProgress,proto3" json:"reports_progress,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListToolsResponse) Reset() {
@@ -424,6 +426,13 @@ func (x *ListToolsResponse) GetProblems() []*ServiceProblem {
 		return x.Problems
 	}
 	return nil
+}
+
+func (x *ListToolsResponse) GetReportsProgress() bool {
+	if x != nil {
+		return x.ReportsProgress
+	}
+	return false
 }
 
 // ServiceProblem says why a service could not be used.
@@ -1567,10 +1576,11 @@ const file_postern_v1_tool_proto_rawDesc = "" +
 	"\vdescriptors\x18\x03 \x01(\fR\vdescriptors\"_\n" +
 	"\x10ListToolsRequest\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x121\n" +
-	"\aoptions\x18\x02 \x01(\v2\x17.postern.v1.CallOptionsR\aoptions\"s\n" +
+	"\aoptions\x18\x02 \x01(\v2\x17.postern.v1.CallOptionsR\aoptions\"\x9e\x01\n" +
 	"\x11ListToolsResponse\x12&\n" +
 	"\x05tools\x18\x01 \x03(\v2\x10.postern.v1.ToolR\x05tools\x126\n" +
-	"\bproblems\x18\x02 \x03(\v2\x1a.postern.v1.ServiceProblemR\bproblems\"\\\n" +
+	"\bproblems\x18\x02 \x03(\v2\x1a.postern.v1.ServiceProblemR\bproblems\x12)\n" +
+	"\x10reports_progress\x18\x03 \x01(\bR\x0freportsProgress\"\\\n" +
 	"\x0eServiceProblem\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
