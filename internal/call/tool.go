@@ -21,6 +21,10 @@ type Method struct {
 	// Descriptors is a FileDescriptorSet with this method and its types, and
 	// nothing of any other method.
 	Descriptors []byte
+	// Canonical gives arguments the one spelling in which the server will decode
+	// them, with defaults filled in, so that the policy judges what will run.
+	// Only an upstream sets it.
+	Canonical func(args []byte) ([]byte, error)
 }
 
 // FullName returns "service/name", or the bare name if there is no service.
@@ -39,9 +43,7 @@ func (t *Tool) Streams() bool {
 // Catalog is a set of tools that one service announces. It is immutable.
 type Catalog struct {
 	Name, Endpoint string
-	// Announcement is the catalog as the policy sees it.
-	Announcement *policy.Announcement
-	Tools        []*Tool
+	Tools          []*Tool
 	// Headers names the callers' headers that the service passes to its tools.
 	Headers []string
 	// Version changes whenever anything else does.
@@ -54,11 +56,9 @@ type Catalog struct {
 func NewCatalog(name, endpoint, version string, tools []*Tool, headers []string) *Catalog {
 	c := &Catalog{Name: name, Endpoint: endpoint, Tools: tools, Headers: headers, Version: version}
 	c.byName = make(map[string]*Tool, len(tools))
-	definitions := make([]policy.Definition, len(tools))
-	for i, t := range tools {
-		definitions[i], c.byName[t.Name] = t.Definition, t
+	for _, t := range tools {
+		c.byName[t.Name] = t
 	}
-	c.Announcement = policy.NewAnnouncement(name, endpoint, definitions)
 	return c
 }
 

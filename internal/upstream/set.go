@@ -2,11 +2,13 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -152,11 +154,16 @@ func (s *Set) update(srv *server, tools []*call.Tool, err error) {
 		s.log.Warn("a tool server did not list its tools", zap.String("server", srv.name), zap.Error(err))
 	}
 	srv.err = err
-	if err == nil && !reflect.DeepEqual(tools, srv.tools) {
+	if err == nil && !slices.EqualFunc(tools, srv.tools, sameTool) {
 		srv.tools = tools
 		s.current.Store(merge(s.servers))
 		s.log.Info("tools listed", zap.String("server", srv.name), zap.Int("tools", len(tools)))
 	}
+}
+
+func sameTool(a, b *call.Tool) bool {
+	return reflect.DeepEqual(a.Definition, b.Definition) && (a.Method == nil) == (b.Method == nil) &&
+		(a.Method == nil || bytes.Equal(a.Method.Descriptors, b.Method.Descriptors))
 }
 
 // merge leaves out a name that two tools share: either might be the one that was granted.
