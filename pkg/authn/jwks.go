@@ -13,6 +13,10 @@ import (
 
 const minRSABits = 2048
 
+// errNoUsableKey marks a key set that was read in full, so unlike a failed fetch
+// it withdraws the keys known before.
+var errNoUsableKey = errors.New("no key in it can verify a token")
+
 // keyIdentity tells a key from any other, even one published under the same ID.
 type keyIdentity struct{ id, algorithm, thumbprint string }
 
@@ -35,25 +39,40 @@ func parseJWKS(text []byte) (signingKeys, error) {
 	if set.Keys == nil {
 		return nil, errors.New(`not a JSON Web Key Set: it has no "keys" list`)
 	}
-	var keys signingKeys
-	for _, raw := range set.Keys {
-		if key, ok := parseJWK(raw); ok {
+	return usableKeys(set.Keys)
+}
+
+func usableKeys(list []json.RawMessage) (keys signingKeys, fault error) {
+	for i, raw := range list {
+		if key, err := parseJWK(raw); err == nil {
 			keys = append(keys, key)
+		} else if fault == nil {
+			fault = fmt.Errorf("%w (key %d: %w); publish a public RSA, EC or Ed25519 signing key", errNoUsableKey, i+1, err)
 		}
+	}
+	if len(keys) == 0 {
+		return nil, fault
 	}
 	return keys, nil
 }
 
-func parseJWK(raw []byte) (signingKey, bool) {
+func parseJWK(raw []byte) (signingKey, error) {
 	var jwk jose.JSONWebKey
-	if jwk.UnmarshalJSON(raw) != nil || !jwk.IsPublic() || jwk.Use != "" && jwk.Use != "sig" {
-		return signingKey{}, false
+	if err := jwk.UnmarshalJSON(raw); err != nil {
+		return signingKey{}, err
 	}
-	if key, ok := jwk.Key.(*rsa.PublicKey); ok && key.N.BitLen() < minRSABits {
-		return signingKey{}, false
+	switch rsaKey, isRSA := jwk.Key.(*rsa.PublicKey); {
+	case !jwk.IsPublic():
+		return signingKey{}, errors.New("it is not a public key")
+	case !agree(jwk.Use, "sig"):
+		return signingKey{}, fmt.Errorf(`its use is %.40q, not "sig"`, jwk.Use)
+	case jwk.Algorithm != "" && !slices.Contains(algorithms, jose.SignatureAlgorithm(jwk.Algorithm)):
+		return signingKey{}, fmt.Errorf("its alg is %.40q, not one of %v", jwk.Algorithm, algorithms)
+	case isRSA && rsaKey.N.BitLen() < minRSABits:
+		return signingKey{}, fmt.Errorf("it has fewer than %d bits", minRSABits)
 	}
 	thumbprint, err := jwk.Thumbprint(crypto.SHA256)
-	return signingKey{keyIdentity{jwk.KeyID, jwk.Algorithm, string(thumbprint)}, jwk.Key}, err == nil
+	return signingKey{keyIdentity{jwk.KeyID, jwk.Algorithm, string(thumbprint)}, jwk.Key}, err
 }
 
 func (keys signingKeys) has(identity keyIdentity) bool {

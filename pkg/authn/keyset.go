@@ -2,6 +2,7 @@ package authn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -136,7 +137,7 @@ func (k *keySet) fetch() {
 	keys, err := k.issuer.loadKeys(ctx)
 	old, now := k.latest.Load(), k.now()
 	next := &fetched{signingKeys: keys, tried: now, confirmed: now, err: err}
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoUsableKey) {
 		next.confirmed = old.confirmed
 		if now.Sub(old.confirmed) < maxOutage {
 			next.signingKeys = old.signingKeys

@@ -85,7 +85,7 @@ func pemBlocks(text []byte) ([]*pem.Block, error) {
 	}
 	marks := max(bytes.Count(text, []byte("-----BEGIN")), bytes.Count(text, []byte("-----END")))
 	if marks != len(blocks) || bytes.HasPrefix(bytes.TrimSpace(rest), []byte("-")) {
-		return nil, errors.New("a PEM block is cut short, indented or damaged; write the whole file again")
+		return nil, errors.New("a PEM block is cut short, indented, or has lines that end in neither LF nor CRLF; write the whole file again")
 	}
 	return blocks, nil
 }

@@ -91,6 +91,10 @@ func TestOnlyFitKeysVerify(t *testing.T) {
 	for _, key := range []jose.JSONWebKey{strong, weak, encryption} {
 		p.refuses(p.token(key, nil), authn.ErrInvalidToken)
 	}
+	strong.Algorithm = "RS256"
+	p.publish(weak)
+	p.pass(time.Hour)
+	p.refuses(p.token(strong, nil), authn.ErrProviderUnreachable, p.url+"/keys", "no key in it can verify a token")
 }
 
 func TestOneIssuerCannotSignForAnother(t *testing.T) {

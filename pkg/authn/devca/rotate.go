@@ -25,15 +25,6 @@ const (
 	RetireRoot Step = "retire"
 )
 
-// NextStep returns the one step that [CA.Rotate] accepts now.
-func (ca *CA) NextStep() (Step, error) {
-	s, err := loadState(ca.dir)
-	if err != nil {
-		return "", err
-	}
-	return s.nextStep(), nil
-}
-
 func (s *state) nextStep() Step {
 	switch {
 	case s.Next != nil:
