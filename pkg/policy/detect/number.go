@@ -123,12 +123,19 @@ func (s *scan) classify(n *number) (start, end int, k kind) {
 func (s *scan) startsNumber(i int) bool {
 	last, previous := at(s.text, i-1), at(s.text, i-2)
 	switch {
-	case last == '.' && digits[previous]: // but "1.13800138000" is an item of a list
-		return previous != '0' && !digits[at(s.text, i-3)] && digits.skip(s.text, i) == i+11
+	case last == '.' && digits[previous]:
+		return s.isListItem(i)
 	case isUpper(last), hexDigits[last] && (hexDigits[previous] || !alnum[previous]):
 		return s.labelled(i, phoneLabels) || s.labelled(i, cardLabels) || s.labelled(i, idLabels)
 	}
 	return true
+}
+
+// isListItem tells the mobile number in "1.13800138000 2.…" from a decimal that stands alone.
+func (s *scan) isListItem(i int) bool {
+	const mobile = 11
+	before := at(s.text, i-3)
+	return s.text[i-2] != '0' && !digits[before] && before != '-' && digits.skip(s.text, i) == i+mobile && len(s.text) > mobile+2
 }
 
 // endsNumber is false if n is only part of a decimal, a time, a hash or a longer hyphenated code.
