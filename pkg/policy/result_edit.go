@@ -44,13 +44,13 @@ func (e *jsonEditor) next() (jsontext.Value, error) {
 	return value, nil
 }
 
-// replace puts text in the place of the value that next has just returned.
-func (e *jsonEditor) replace(value jsontext.Value, text []byte) {
+// replace puts a string in the place of the value that next has just returned.
+func (e *jsonEditor) replace(value jsontext.Value, text string) {
 	if e.edited == nil {
 		e.edited = make([]byte, 0, len(e.source)+len(text))
 	}
 	end := int(e.InputOffset())
-	e.edited = append(append(e.edited, e.source[e.done:end-len(value)]...), text...)
+	e.edited = appendQuoted(append(e.edited, e.source[e.done:end-len(value)]...), text)
 	e.done = end
 }
 
@@ -77,10 +77,4 @@ func unquoted(value jsontext.Value) string {
 	}
 	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(value)), value) // fails only to report that replacement
 	return string(text)
-}
-
-// quoted is text as a JSON string. Invalid UTF-8 becomes U+FFFD.
-func quoted(text string) []byte {
-	value, _ := jsontext.AppendQuote(make([]byte, 0, len(text)+2), text) // fails only to report that replacement
-	return value
 }

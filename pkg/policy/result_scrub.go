@@ -22,7 +22,7 @@ var auditScrubber = scrubber{redactor: detect.NewRedactor(detect.Builtins()...)}
 func redactForAudit(name string, value []byte) []byte {
 	redacted, err := auditScrubber.json(place{field: name}, value)
 	if err != nil {
-		return quoted(detect.Masked)
+		return appendQuoted(nil, detect.Masked)
 	}
 	return redacted
 }
@@ -97,7 +97,7 @@ func (s scrubber) value(e *jsonEditor, at place) error {
 		scrubbed, err = s.prose(at.field, text)
 	}
 	if err == nil && scrubbed != text {
-		e.replace(value, quoted(scrubbed))
+		e.replace(value, scrubbed)
 	}
 	return err
 }
@@ -128,7 +128,7 @@ func (s scrubber) object(e *jsonEditor, at place) error {
 			return err
 		}
 		if inner.field != key {
-			e.replace(raw, quoted(renamed.distinct(inner.field)))
+			e.replace(raw, renamed.distinct(inner.field))
 		}
 		return s.value(e, inner)
 	})
