@@ -8,6 +8,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/postern/postern/internal/term"
 )
@@ -44,6 +46,15 @@ func printJSON(cmd *cobra.Command, v any) error {
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), term.Line(string(text)))
 	return err
+}
+
+// printMessage is printJSON for a protobuf message, with its fields' own names.
+func printMessage(cmd *cobra.Command, m proto.Message) error {
+	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return printJSON(cmd, jsontext.Value(text))
 }
 
 // printLine prints one formatted line. The arguments may be untrusted.

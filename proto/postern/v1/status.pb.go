@@ -64,12 +64,14 @@ type GetStatusResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// Its name in the registry; empty if it is not registered.
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Identity      *Identity              `protobuf:"bytes,3,opt,name=identity,proto3" json:"identity,omitempty"`
-	PolicyHash    string                 `protobuf:"bytes,4,opt,name=policy_hash,json=policyHash,proto3" json:"policy_hash,omitempty"`
-	PolicyLoaded  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=policy_loaded,json=policyLoaded,proto3" json:"policy_loaded,omitempty"`
-	Ready         bool                   `protobuf:"varint,6,opt,name=ready,proto3" json:"ready,omitempty"`
-	Problems      []*Problem             `protobuf:"bytes,7,rep,name=problems,proto3" json:"problems,omitempty"`
+	Name         string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Identity     *Identity              `protobuf:"bytes,3,opt,name=identity,proto3" json:"identity,omitempty"`
+	PolicyHash   string                 `protobuf:"bytes,4,opt,name=policy_hash,json=policyHash,proto3" json:"policy_hash,omitempty"`
+	PolicyLoaded *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=policy_loaded,json=policyLoaded,proto3" json:"policy_loaded,omitempty"`
+	Ready        bool                   `protobuf:"varint,6,opt,name=ready,proto3" json:"ready,omitempty"`
+	Problems     []*Problem             `protobuf:"bytes,7,rep,name=problems,proto3" json:"problems,omitempty"`
+	// The services that its agent has a role for.
+	Services      []*ServiceReport `protobuf:"bytes,8,rep,name=services,proto3" json:"services,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +155,13 @@ func (x *GetStatusResponse) GetProblems() []*Problem {
 	return nil
 }
 
+func (x *GetStatusResponse) GetServices() []*ServiceReport {
+	if x != nil {
+		return x.Services
+	}
+	return nil
+}
+
 // Problem is something that needs an operator.
 type Problem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -223,7 +232,7 @@ const file_postern_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x17postern/v1/status.proto\x12\n" +
 	"postern.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15postern/v1/tool.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x9c\x02\n" +
+	"\x10GetStatusRequest\"\xd3\x02\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
@@ -232,7 +241,8 @@ const file_postern_v1_status_proto_rawDesc = "" +
 	"policyHash\x12?\n" +
 	"\rpolicy_loaded\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\fpolicyLoaded\x12\x14\n" +
 	"\x05ready\x18\x06 \x01(\bR\x05ready\x12/\n" +
-	"\bproblems\x18\a \x03(\v2\x13.postern.v1.ProblemR\bproblems\"b\n" +
+	"\bproblems\x18\a \x03(\v2\x13.postern.v1.ProblemR\bproblems\x125\n" +
+	"\bservices\x18\b \x03(\v2\x19.postern.v1.ServiceReportR\bservices\"b\n" +
 	"\aProblem\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\tR\x04part\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -259,18 +269,20 @@ var file_postern_v1_status_proto_goTypes = []any{
 	(*Problem)(nil),               // 2: postern.v1.Problem
 	(*Identity)(nil),              // 3: postern.v1.Identity
 	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*ServiceReport)(nil),         // 5: postern.v1.ServiceReport
 }
 var file_postern_v1_status_proto_depIdxs = []int32{
 	3, // 0: postern.v1.GetStatusResponse.identity:type_name -> postern.v1.Identity
 	4, // 1: postern.v1.GetStatusResponse.policy_loaded:type_name -> google.protobuf.Timestamp
 	2, // 2: postern.v1.GetStatusResponse.problems:type_name -> postern.v1.Problem
-	0, // 3: postern.v1.StatusService.GetStatus:input_type -> postern.v1.GetStatusRequest
-	1, // 4: postern.v1.StatusService.GetStatus:output_type -> postern.v1.GetStatusResponse
-	4, // [4:5] is the sub-list for method output_type
-	3, // [3:4] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	5, // 3: postern.v1.GetStatusResponse.services:type_name -> postern.v1.ServiceReport
+	0, // 4: postern.v1.StatusService.GetStatus:input_type -> postern.v1.GetStatusRequest
+	1, // 5: postern.v1.StatusService.GetStatus:output_type -> postern.v1.GetStatusResponse
+	5, // [5:6] is the sub-list for method output_type
+	4, // [4:5] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_postern_v1_status_proto_init() }
