@@ -57,6 +57,27 @@ func (n Node) IsMapping() bool { return n.raw.Kind == yaml.MappingNode }
 // Text returns a scalar as it was written. Anything else, null included, is an error.
 func (n Node) Text() (string, error) { return n.scalar("text") }
 
+// Get returns the value of a key of a mapping, or the zero Node. It takes time in proportion to
+// the number of keys.
+func (n Node) Get(key string) Node {
+	if n.IsSet() && n.IsMapping() {
+		for _, entry := range n.entries() {
+			if entry.key == key {
+				return entry
+			}
+		}
+	}
+	return Node{}
+}
+
+// Index returns item i of a list, or n itself if it was written in place of a list of one.
+func (n Node) Index(i int) Node {
+	if n.IsList() {
+		return n.item(i)
+	}
+	return n
+}
+
 // Errorf returns an error at the value that starts with its key.
 func (n Node) Errorf(format string, args ...any) error {
 	if n.key == "" {
