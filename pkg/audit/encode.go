@@ -30,7 +30,7 @@ var (
 		SkipLineEnding:      true,
 		NewReflectedEncoder: func(w io.Writer) zapcore.ReflectedEncoder { return rawEncoder{w.(*buffer.Buffer)} },
 	})
-	encodings = sync.Pool{New: func() any { return new(encoding) }}
+	encodings = sync.Pool{New: newEncoding}
 )
 
 // rawEncoder lets zap embed JSON that is already checked and on one line.
@@ -44,8 +44,8 @@ func (e rawEncoder) Encode(v any) error {
 // encode returns r as a JSON object from "kind" on. The caller frees the buffer.
 func encode(r *Record) *buffer.Buffer {
 	e := encodings.Get().(*encoding)
-	e.Record, e.room = *r, maxLists                                                 // a copy, so that r may stay on its owner's stack
-	body, _ := jsonEncoder.EncodeEntry(zapcore.Entry{}, []zap.Field{zap.Inline(e)}) // it has no way to fail
+	e.Record, e.room = *r, maxLists                               // a copy, so that r may stay on its owner's stack
+	body, _ := jsonEncoder.EncodeEntry(zapcore.Entry{}, e.fields) // it has no way to fail
 	e.Record, e.out, e.list = Record{}, nil, nil
 	encodings.Put(e)
 	return body
@@ -55,10 +55,17 @@ func encode(r *Record) *buffer.Buffer {
 type encoding struct {
 	Record
 	out     zapcore.ObjectEncoder
+	fields  []zap.Field // holds the encoding itself
 	scratch jsontext.Value
 	names   []string
 	list    []string
 	room    int // what is left of maxLists
+}
+
+func newEncoding() any {
+	e := &encoding{scratch: make([]byte, 0, 512)}
+	e.fields = []zap.Field{zap.Inline(e)}
+	return e
 }
 
 func (e *encoding) MarshalLogObject(out zapcore.ObjectEncoder) error {

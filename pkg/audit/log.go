@@ -102,6 +102,7 @@ func (l *Log) acquire() error {
 	if err := os.MkdirAll(l.options.Dir, 0o700); err != nil {
 		return err
 	}
+	_ = os.Chmod(l.options.Dir, 0o700) // a mounted volume may not be ours to change; the files are private anyway
 	l.lock = flock.New(filepath.Join(l.options.Dir, ".lock"))
 	locked, err := l.lock.TryLock()
 	if err == nil && !locked {
@@ -112,11 +113,17 @@ func (l *Log) acquire() error {
 
 func (l *Log) start() error {
 	l.syncSoon = time.NewTimer(syncDelay)
-	if err := errors.Join(l.loadKey(), l.resume()); err != nil {
+	err := l.loadKey()
+	if err == nil {
+		err = l.resume()
+	}
+	if err != nil {
 		return errors.Join(err, l.release())
 	}
 	l.stopSyncing = background(l.keepSyncing)
 	l.complain("the audit log could not be signed", l.checkpoint())
+	_ = syncDir(filepath.Dir(l.options.Dir)) // the parent need not be readable
+	l.complain("the audit log could not be synced", syncDir(l.options.Dir))
 	l.stopKeeping = background(l.keepHouse)
 	l.closeOnce = sync.OnceValue(l.close)
 	return nil

@@ -33,9 +33,6 @@ type ending struct {
 // resume continues the log in the directory, or starts one. The start record
 // witnesses the head file, so a log that was cut while stopped never verifies again.
 func (l *Log) resume() error {
-	if err := errors.Join(os.Chmod(l.options.Dir, 0o700), syncDir(filepath.Dir(l.options.Dir))); errors.Is(err, fs.ErrNotExist) {
-		return err // the directory may be a volume that is not ours to change
-	}
 	h, headErr := readHead(l.options.Dir)
 	end, err := findEnding(l.options.Dir, h.Receipt)
 	if err != nil {
@@ -117,19 +114,12 @@ func (e *ending) startAt(segments []segment, sequence uint64) error {
 	if err := e.enter(segments); err != nil {
 		return err
 	}
-	f, err := os.Open(e.segment.path)
+	l, size, err := e.segment.find(sequence)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	lines, err := seekSequence(f, sequence)
-	for err == nil && e.sequence < sequence {
-		var l line
-		if l, err = lines.next(); err == nil {
-			e.link, e.size = l.link, lines.offset
-			e.time, err = l.at()
-		}
-	}
+	e.link, e.size = l.link, size
+	e.time, err = l.at()
 	return err
 }
 

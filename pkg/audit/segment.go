@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -43,12 +42,18 @@ func listSegments(dir string) ([]segment, error) {
 	files, err := os.ReadDir(dir)
 	var segments []segment
 	for _, file := range files {
-		digits, ok := strings.CutSuffix(file.Name(), segmentSuffix)
-		if first, err := strconv.ParseUint(digits, 10, 64); ok && err == nil && len(digits) == segmentDigits {
+		if first, ok := firstOf(file.Name()); ok {
 			segments = append(segments, segmentAt(dir, first))
 		}
 	}
 	return segments, err
+}
+
+// firstOf reads a segment's file name.
+func firstOf(name string) (uint64, bool) {
+	digits, ok := strings.CutSuffix(name, segmentSuffix)
+	first, err := strconv.ParseUint(digits, 10, 64)
+	return first, ok && err == nil && len(digits) == segmentDigits
 }
 
 // segmentsFrom drops the segments that end before the record with this sequence.
@@ -106,116 +111,6 @@ func (s segment) explain(offset int64, err error) error {
 	return fmt.Errorf("%s:%d: %w", s.path, number, err)
 }
 
-var errLongLine = fmt.Errorf("the line is longer than %d bytes, which no audit record is", maxLine)
-
-// scanner reads the whole lines of a file in bounded memory.
-type scanner struct {
-	file    *os.File
-	buffer  []byte
-	unread  []byte // after io.EOF: a last line without a line feed
-	offset  int64  // of unread
-	started int64  // offset of the line that was last returned
-}
-
-func scan(f *os.File, offset int64) *scanner {
-	return &scanner{file: f, offset: offset, buffer: make([]byte, 4<<10)}
-}
-
-// next returns the next line, which is valid until the next call, or io.EOF.
-func (s *scanner) next() (line, error) {
-	text, err := s.nextText()
-	if err != nil {
-		return line{}, err
-	}
-	return parseLine(text)
-}
-
-func (s *scanner) nextText() ([]byte, error) {
-	s.started = s.offset
-	end := bytes.IndexByte(s.unread, '\n')
-	if end < 0 {
-		if err := s.fill(); err != nil {
-			return nil, err
-		}
-		end = bytes.IndexByte(s.unread, '\n')
-	}
-	text := s.unread[:end]
-	s.unread, s.offset = s.unread[end+1:], s.offset+int64(end+1)
-	return text, nil
-}
-
-// fill reads at least one whole line. It reads a partial line afresh, since a
-// writer takes back what it could not finish.
-func (s *scanner) fill() error {
-	for grow := s.unread != nil && len(s.buffer) < blockSize; ; grow = true {
-		if grow {
-			s.buffer = make([]byte, 4*len(s.buffer))
-		}
-		n, err := s.file.ReadAt(s.buffer, s.offset)
-		s.unread = s.buffer[:n]
-		switch {
-		case bytes.IndexByte(s.unread, '\n') >= 0:
-			return nil
-		case err != nil:
-			return err
-		case n >= maxLine:
-			return errLongLine
-		}
-	}
-}
-
-// seek returns a scanner at, or a little before, the first line of f for which
-// reached holds. reached must hold for every line after that one too.
-func seek(f *os.File, reached func(*line) bool) (*scanner, error) {
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	low, high := int64(0), info.Size()
-	for high-low > 4<<10 {
-		middle := (low + high) / 2
-		s := scan(f, middle)
-		_, _ = s.nextText() // the rest of a line; an error shows again below
-		if l, err := s.next(); err != nil || s.started >= high || reached(&l) {
-			high = middle
-		} else {
-			low = s.started
-		}
-	}
-	return scan(f, low), nil
-}
-
-// seekSequence is seek for the record with this sequence.
-func seekSequence(f *os.File, sequence uint64) (*scanner, error) {
-	return seek(f, func(l *line) bool { return l.sequence >= sequence })
-}
-
-// syncDir makes the creation, renaming and deletion of files in dir durable.
-func syncDir(dir string) error {
-	if filepath.Separator == '\\' {
-		return nil // Windows cannot sync a directory, and journals these itself
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
-
-// replaceFile puts a private file in place whole or not at all.
-func replaceFile(path string, content io.Reader) error {
-	f, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(f, content)
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		_ = os.Remove(f.Name())
-		return err
-	}
-	return os.Rename(f.Name(), path)
-}
-
 // lastLine returns the segment's last whole line, or io.EOF if it has none.
 func (s segment) lastLine() (line, error) {
 	f, err := os.Open(s.path)
@@ -238,4 +133,19 @@ func (s segment) lastLine() (line, error) {
 		}
 		last = append(last[:0], text...)
 	}
+}
+
+// find returns the record with this sequence and the offset after it, or io.EOF.
+func (s segment) find(sequence uint64) (line, int64, error) {
+	f, err := os.Open(s.path)
+	if err != nil {
+		return line{}, 0, err
+	}
+	defer f.Close()
+	lines, err := seekSequence(f, sequence)
+	if err != nil {
+		return line{}, 0, err
+	}
+	l, err := lines.skipTo(sequence)
+	return l, lines.offset, err
 }
