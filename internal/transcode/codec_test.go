@@ -10,9 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
 )
 
@@ -38,11 +36,7 @@ func load(t testing.TB, name string) *fixture {
 		SourceInfoMode: protocompile.SourceInfoStandard,
 	}
 	shop := must(compiler.Compile(t.Context(), "shop.proto"))[0]
-	set := &descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{protodesc.ToFileDescriptorProto(shop)}}
-	for _, imported := range all(shop.Imports()) {
-		set.File = append(set.File, protodesc.ToFileDescriptorProto(imported))
-	}
-	files := must(Parse(must(proto.Marshal(set))))
+	files := must(Merge([][]byte{must(Set(shop))}))
 	f := &fixture{api: NewAPI(files), types: dynamicpb.NewTypes(files)}
 	f.desc = must(files.FindDescriptorByName(protoreflect.FullName("shop.Shop." + name))).(protoreflect.MethodDescriptor)
 	f.cut = must(f.api.Cut(f.desc))

@@ -13,10 +13,19 @@ import (
 )
 
 // API is the descriptors of one server.
-type API struct{ contents *contents }
+type API struct {
+	contents *contents
+	protos   map[string]*descriptorpb.FileDescriptorProto // by path; never changed
+}
 
 // NewAPI indexes a server's files.
-func NewAPI(files *protoregistry.Files) *API { return &API{contentsOf(files)} }
+func NewAPI(files *protoregistry.Files) *API {
+	a := &API{contentsOf(files), map[string]*descriptorpb.FileDescriptorProto{}}
+	for file := range files.RangeFiles {
+		a.protos[file.Path()] = protodesc.ToFileDescriptorProto(file)
+	}
+	return a
+}
 
 // Methods returns every method of every service, in order of name.
 func (a *API) Methods() []protoreflect.MethodDescriptor {
@@ -39,7 +48,7 @@ func (a *API) Cut(md protoreflect.MethodDescriptor) ([]byte, error) {
 	}
 	var set descriptorpb.FileDescriptorSet
 	for _, path := range slices.Sorted(maps.Keys(c.files)) {
-		set.File = append(set.File, c.trim(c.files[path]))
+		set.File = append(set.File, c.trim(a.protos[path]))
 	}
 	return withoutCustomOptions(&set)
 }
@@ -122,22 +131,24 @@ func (c *cutter) keepPayloads() {
 
 type named interface{ GetName() string }
 
-func (c *cutter) trim(f *cutFile) *descriptorpb.FileDescriptorProto {
-	p := protodesc.ToFileDescriptorProto(f.FileDescriptor)
-	p.Dependency = slices.Sorted(maps.Keys(f.imports))
-	p.PublicDependency, p.WeakDependency, p.OptionDependency, p.SourceCodeInfo = nil, nil, nil, nil
-	p.MessageType = onlyKept(c.kept, f.Package(), p.MessageType)
-	p.EnumType = onlyKept(c.kept, f.Package(), p.EnumType)
-	p.Extension = onlyKept(c.kept, f.Package(), p.Extension)
-	p.Service = onlyKept(c.kept, f.Package(), p.Service)
-	for _, s := range p.Service {
-		s.Method = onlyKept(c.kept, f.Package().Append(protoreflect.Name(s.GetName())), s.Method)
+func (c *cutter) trim(whole *descriptorpb.FileDescriptorProto) *descriptorpb.FileDescriptorProto {
+	pkg := protoreflect.FullName(whole.GetPackage())
+	part := &descriptorpb.FileDescriptorProto{
+		Name: whole.Name, Package: whole.Package, Syntax: whole.Syntax, Edition: whole.Edition, Options: whole.Options,
+		Dependency:  slices.Sorted(maps.Keys(c.files[whole.GetName()].imports)),
+		MessageType: onlyKept(c.kept, pkg, whole.MessageType),
+		EnumType:    onlyKept(c.kept, pkg, whole.EnumType),
+		Extension:   onlyKept(c.kept, pkg, whole.Extension),
 	}
-	return p
+	for _, s := range onlyKept(c.kept, pkg, whole.Service) {
+		methods := onlyKept(c.kept, pkg.Append(protoreflect.Name(s.GetName())), s.Method)
+		part.Service = append(part.Service, &descriptorpb.ServiceDescriptorProto{Name: s.Name, Method: methods})
+	}
+	return part
 }
 
 func onlyKept[T named](kept map[protoreflect.FullName]bool, parent protoreflect.FullName, items []T) []T {
-	return slices.DeleteFunc(items, func(item T) bool { return !kept[parent.Append(protoreflect.Name(item.GetName()))] })
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !kept[parent.Append(protoreflect.Name(item.GetName()))] })
 }
 
 // withoutCustomOptions encodes set less the options whose definitions were cut.
@@ -150,39 +161,4 @@ func withoutCustomOptions(set *descriptorpb.FileDescriptorSet) ([]byte, error) {
 		return nil, err
 	}
 	return proto.MarshalOptions{Deterministic: true}.Marshal(set)
-}
-
-// Merge joins sets made by Cut. Where two declare one name, the first wins.
-func Merge(sets [][]byte) (*protoregistry.Files, error) {
-	var merged descriptorpb.FileDescriptorSet
-	for _, data := range sets {
-		var set descriptorpb.FileDescriptorSet
-		if err := proto.Unmarshal(data, &set); err != nil {
-			return nil, err
-		}
-		merged.File = union(merged.File, set.File, mergeFile)
-	}
-	return protodesc.NewFiles(&merged)
-}
-
-func mergeFile(into, from *descriptorpb.FileDescriptorProto) {
-	into.Dependency = slices.Compact(slices.Sorted(slices.Values(append(into.Dependency, from.Dependency...))))
-	into.MessageType = union(into.MessageType, from.MessageType, nil)
-	into.EnumType = union(into.EnumType, from.EnumType, nil)
-	into.Extension = union(into.Extension, from.Extension, nil)
-	into.Service = union(into.Service, from.Service, func(into, from *descriptorpb.ServiceDescriptorProto) {
-		into.Method = union(into.Method, from.Method, nil)
-	})
-}
-
-// union adds the items with new names, and joins the others if join is set.
-func union[T named](items, more []T, join func(into, from T)) []T {
-	for _, item := range more {
-		if i := slices.IndexFunc(items, func(have T) bool { return have.GetName() == item.GetName() }); i < 0 {
-			items = append(items, item)
-		} else if join != nil {
-			join(items[i], item)
-		}
-	}
-	return items
 }

@@ -3,11 +3,8 @@ package transcode
 import (
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/descriptorpb"
 )
 
 // Method converts the messages of one gRPC method.
@@ -19,7 +16,7 @@ type Method struct {
 
 // Load reads the method "pkg.Service.Method" from a FileDescriptorSet.
 func Load(descriptors []byte, name string) (*Method, error) {
-	files, err := Parse(descriptors)
+	files, err := Merge([][]byte{descriptors})
 	if err != nil {
 		return nil, err
 	}
@@ -34,15 +31,6 @@ func Load(descriptors []byte, name string) (*Method, error) {
 		Request:  &Codec{types[string(md.Input().FullName())], types},
 		Response: &Codec{types[string(md.Output().FullName())], types},
 	}, nil
-}
-
-// Parse reads a FileDescriptorSet that includes its imports.
-func Parse(descriptors []byte) (*protoregistry.Files, error) {
-	var set descriptorpb.FileDescriptorSet
-	if err := proto.Unmarshal(descriptors, &set); err != nil {
-		return nil, fmt.Errorf("not a binary FileDescriptorSet: %w", err)
-	}
-	return protodesc.NewFiles(&set)
 }
 
 // plan works out every message of files. An Any may hold any of them, or a
