@@ -3,11 +3,11 @@ package grpc
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/reflection"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/wire"
@@ -28,12 +28,12 @@ type Server struct {
 	draining chan struct{}
 }
 
-// NewServer returns a port with ToolService, health and reflection.
+// NewServer returns a port with ToolService, plain gRPC, health and reflection.
 func NewServer(gate Gate, ready func() bool, options ...grpc.ServerOption) *Server {
-	s := &Server{Server: grpc.NewServer(append(wire.ServerOptions(), options...)...), draining: make(chan struct{})}
+	s := &Server{Server: grpc.NewServer(slices.Concat(wire.ServerOptions(), plainOptions(gate), options)...), draining: make(chan struct{})}
 	pb.RegisterToolServiceServer(s, &toolService{gate: gate})
 	grpc_health_v1.RegisterHealthServer(s, &health{server: s, ready: ready})
-	reflection.Register(s)
+	registerReflection(s, gate)
 	return s
 }
 
