@@ -64,8 +64,16 @@ type Serve struct {
 	Endpoint  string     `yaml:"endpoint"`
 	Upstreams []Upstream `yaml:"upstreams,required"`
 	// ForwardHeaders are the lower-case names of the callers' headers that reach a tool server.
-	ForwardHeaders []string `yaml:"forward_headers"`
-	Webhook        *Webhook `yaml:"webhook"`
+	ForwardHeaders []string  `yaml:"forward_headers"`
+	Webhook        *Webhook  `yaml:"webhook"`
+	Approvals      Approvals `yaml:"approvals"`
+}
+
+// Approvals limits what is stored for approvals and idempotency keys. Zero means the default.
+type Approvals struct {
+	Keep        yamlfile.Duration `yaml:"keep"`
+	MaxPending  int               `yaml:"max_pending"`
+	MaxStoredMB int               `yaml:"max_stored_mb"`
 }
 
 // Webhook is where approval events are posted, and the file with the secret that signs them.

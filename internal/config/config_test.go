@@ -101,6 +101,7 @@ func TestFaultsNameLineCauseAndRemedy(t *testing.T) {
 		serving:                                    "5: upstreams: there is no tool server",
 		mcp + "    grpc: a:1":                      "6: upstreams: an upstream is exactly one of",
 		mcp + "    env: {A: b}":                    "7: env: this works only with command",
+		mcp + "  approvals: {max_pending: 0}":      "7: max_pending: this must be more than zero",
 		mcp + "    prefix: a*":                     "7: prefix:",
 		mcp + "  endpoint: http://a":               "7: endpoint: callers refuse",
 		mcp + "  forward_headers: [Authorization]": "authorization never passes",

@@ -26,6 +26,15 @@ func (c *checker) serve(serve *Serve, id Identity, n yamlfile.Node) {
 		c.privateURL(hook.URL, n.Get("webhook").Get("url"))
 		c.path(&hook.SecretFile, n.Get("webhook").Get("secret_file"))
 	}
+	c.approvals(serve.Approvals, n.Get("approvals"))
+}
+
+func (c *checker) approvals(limits Approvals, n yamlfile.Node) {
+	for key, positive := range map[string]bool{"keep": limits.Keep > 0, "max_pending": limits.MaxPending > 0, "max_stored_mb": limits.MaxStoredMB > 0} {
+		if n.Get(key).IsSet() && !positive {
+			c.fail(n.Get(key), "this must be more than zero; raise it, or remove it for the default")
+		}
+	}
 }
 
 func (c *checker) upstream(up *Upstream, id Identity, n yamlfile.Node) {
