@@ -103,6 +103,8 @@ type Upstream struct {
 	Headers map[string]Header `yaml:"headers"`
 	// Descriptors are FileDescriptorSet files for a gRPC server with no reflection.
 	Descriptors yamlfile.List[string] `yaml:"descriptors"`
+	// Card is the URL of an A2A agent's card, or empty for the usual place under A2A.
+	Card string `yaml:"card"`
 	// PushURLs are the prefixes of the URLs to which an A2A agent may be asked to push.
 	PushURLs []string `yaml:"push_urls"`
 	// Binding is BindingJSONRPC or BindingGRPC for an A2A agent, and otherwise empty.

@@ -61,7 +61,7 @@ func (c *checker) upstream(up *Upstream, id Identity, n yamlfile.Node) {
 }
 
 func (c *checker) keysOfKind(kind string, n yamlfile.Node) {
-	for owner, keys := range map[string][]string{"grpc": {"descriptors"}, "command": {"env"}, "a2a": {"push_urls", "binding"}} {
+	for owner, keys := range map[string][]string{"grpc": {"descriptors"}, "command": {"env"}, "a2a": {"card", "push_urls", "binding"}} {
 		if kind != owner {
 			c.onlyWith(n, owner, keys...)
 		}
@@ -94,6 +94,7 @@ func (c *checker) commandUpstream(up *Upstream, n yamlfile.Node) {
 
 func (c *checker) a2aUpstream(up *Upstream, n yamlfile.Node) {
 	c.url(up.A2A, n.Get("a2a"))
+	c.url(up.Card, n.Get("card"))
 	for i, prefix := range up.PushURLs {
 		// Without its slash, https://hooks.example would be a prefix of https://hooks.example.evil.
 		if parsed := c.url(prefix, n.Get("push_urls").Index(i)); parsed != nil && parsed.Path == "" {
