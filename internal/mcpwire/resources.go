@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/yosida95/uritemplate/v3"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/postern/postern/internal/call"
 )
@@ -36,8 +37,9 @@ type Resources struct {
 type template struct {
 	*uritemplate.Template
 	// fixed is the text outside the template's expressions.
-	fixed   string
-	anyCase *regexp.Regexp
+	fixed string
+	// claims matches, loosely, the folded URIs that a server might route to the template.
+	claims *regexp.Regexp
 }
 
 var (
@@ -71,8 +73,17 @@ func (r *Resources) addTemplate(text string) {
 	if err != nil {
 		return
 	}
-	if anyCase, err := regexp.Compile("(?i)" + t.Regexp().String()); err == nil {
-		r.templates = append(r.templates, template{t, expression().ReplaceAllString(text, ""), anyCase})
+	hierarchy, _, _ := strings.Cut(strings.ReplaceAll(text, "{?", "?"), "?")
+	// A reserved or exploded expression spans segments.
+	hierarchy = expression().ReplaceAllStringFunc(hierarchy, func(e string) string {
+		if strings.ContainsAny(e, "+#/*") {
+			return "\x01"
+		}
+		return "\x00"
+	})
+	pattern := strings.NewReplacer("\x00", "[^/]*", "\x01", ".*").Replace(regexp.QuoteMeta(fold(hierarchy)))
+	if claims, err := regexp.Compile("^" + pattern + "$"); err == nil {
+		r.templates = append(r.templates, template{t, expression().ReplaceAllString(text, ""), claims})
 	}
 }
 
@@ -88,17 +99,17 @@ func (r *Resources) Owner(uri string) (tool string, args *TemplateArgs) {
 		return "", nil
 	}
 	bare, _, hasQuery := strings.Cut(uri, "?")
+	folded, specificity := fold(bare), 0
 	for _, t := range r.templates {
-		if !t.anyCase.MatchString(uri) && !t.anyCase.MatchString(bare) && !t.anyCase.MatchString(strings.TrimSuffix(bare, "/")) {
+		if len(t.fixed) < specificity || !t.claims.MatchString(folded) {
 			continue
 		}
+		specificity = len(t.fixed) // no wider template may have what this one claims
 		// A query must be the template's own, and may extend a listed URI only if the template spells that out.
-		badQuery := hasQuery && (!strings.Contains(t.Raw(), "?") || r.folded[fold(bare)] && !strings.HasPrefix(t.Raw(), bare))
-		variables, ok := t.variables(uri)
-		if !ok || badQuery {
-			break
+		badQuery := hasQuery && (!strings.Contains(t.Raw(), "?") || r.folded[folded] && !strings.HasPrefix(t.Raw(), bare))
+		if variables, ok := t.variables(uri); ok && !badQuery {
+			return ResourcePrefix + t.Raw(), &TemplateArgs{uri, variables}
 		}
-		return ResourcePrefix + t.Raw(), &TemplateArgs{uri, variables}
 	}
 	return "", nil
 }
@@ -140,10 +151,11 @@ func climbs(p string) bool {
 	return false
 }
 
-// fold is equal for URIs that differ only in escapes, case or slashes.
+// fold is equal for URIs that some file systems take for one: they differ only
+// in escapes, case, Unicode form, slashes, or dots and spaces at the end.
 func fold(uri string) string {
 	if decoded, err := url.PathUnescape(uri); err == nil {
 		uri = decoded
 	}
-	return path.Clean(strings.ToLower(strings.TrimSuffix(uri, "?")))
+	return path.Clean(strings.ToLower(norm.NFC.String(strings.TrimRight(uri, "?. "))))
 }
