@@ -19,6 +19,7 @@ import (
 	"github.com/postern/postern/internal/transcode"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/pkg/audit"
+	"github.com/postern/postern/pkg/policy"
 )
 
 const maxCachedMethods = 1024
@@ -50,10 +51,21 @@ func (p *plain) handle(_ any, stream grpc.ServerStream) error {
 	if err == nil {
 		err = c.run()
 	}
-	if err != nil {
-		stream.SetTrailer(errorTrailers(err))
+	if err == nil {
+		return nil
 	}
-	return wire.Status(err)
+	stream.SetTrailer(errorTrailers(err))
+	return plainStatus(err)
+}
+
+// plainStatus gives a hidden method the code that stubs expect of a missing one.
+func plainStatus(err error) error {
+	if d, ok := errors.AsType[*call.Denial](err); !ok || d.Reason != policy.ToolNotFound {
+		return wire.Status(err)
+	}
+	s := status.Convert(wire.Status(err)).Proto()
+	s.Code = int32(codes.Unimplemented)
+	return status.ErrorProto(s)
 }
 
 // route finds the method that c's path names, character for character.
