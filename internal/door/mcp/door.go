@@ -5,7 +5,6 @@ package mcp
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
@@ -20,10 +19,15 @@ const (
 	codeDenied = -31403
 )
 
+// Gate is the part of a call.Gate that the door uses.
+type Gate interface {
+	call.Handler
+	Refuse(c *call.Call, why error) error
+}
+
 // Door serves MCP clients from a gate.
 type Door struct {
-	gate        call.Gate
-	pollEvery   time.Duration
+	gate        Gate
 	subscribers *semaphore.Weighted
 	running     running
 
@@ -32,8 +36,8 @@ type Door struct {
 }
 
 // New returns a door to gate. It is an http.Handler for /mcp and /mcp/SERVICE.
-func New(gate call.Gate) *Door {
-	d := &Door{gate: gate, pollEvery: time.Second, subscribers: semaphore.NewWeighted(maxSubscribers)}
+func New(gate Gate) *Door {
+	d := &Door{gate: gate, subscribers: semaphore.NewWeighted(maxSubscribers)}
 	d.closed, d.setClose = context.WithCancel(context.Background())
 	return d
 }

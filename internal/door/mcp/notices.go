@@ -10,6 +10,8 @@ import (
 	"github.com/postern/postern/internal/mcpwire"
 )
 
+const pollEvery = time.Second
+
 // topics are the lists whose changes a client can follow.
 var topics = []string{"tools", "prompts", "resources"}
 
@@ -62,7 +64,7 @@ func (s *subscription) follow(ctx context.Context, wanted []string, params any, 
 			return
 		case <-s.door.closed.Done():
 			return
-		case <-time.After(s.door.pollEvery):
+		case <-time.After(pollEvery):
 		}
 		now := s.look(ctx)
 		for _, topic := range wanted {

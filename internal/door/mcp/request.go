@@ -47,8 +47,8 @@ func decode(text []byte, service string, headers http.Header) (*request, *mcpwir
 	if jsontext.Value(text).Kind() == '[' {
 		return r, mcpwire.Errorf(mcpwire.CodeInvalidRequest, "batches are not accepted: send each request by itself")
 	}
-	if err := r.unmarshal(text, json.RejectUnknownMembers(true)); err != nil {
-		return r, r.malformed(text, err)
+	if err := r.unmarshal(text, strict); err != nil && !r.faultInArguments(text) {
+		return r, malformed(text, err)
 	}
 	if err := r.checkShape(); err != nil {
 		return r, err
@@ -66,10 +66,22 @@ func (r *request) unmarshal(text []byte, opts json.Options) error {
 	return json.Unmarshal(r.Params, &r.params, mcpwire.Lenient) // the first pass was as strict as opts
 }
 
-// malformed says what is wrong with text, without quoting its values.
-func (r *request) malformed(text []byte, err error) *mcpwire.Error {
+var strict = json.RejectUnknownMembers(true)
+
+// faultInArguments reads leniently what strict reading refused, and reports
+// whether the message is sound without its arguments. Those are the gate's to
+// refuse, as they are at every door.
+func (r *request) faultInArguments(text []byte) bool {
 	r.Message = mcpwire.Message{}
-	_ = r.unmarshal(text, mcpwire.Lenient) // only for the ID and the name
+	if r.unmarshal(text, mcpwire.Lenient) != nil || r.Method != "tools/call" || r.params.Arguments.IsValid() {
+		return false
+	}
+	rest := bytes.Replace(text, r.params.Arguments, []byte("{}"), 1)
+	return new(request).unmarshal(rest, strict) == nil
+}
+
+// malformed says what is wrong with text, without quoting its values.
+func malformed(text []byte, err error) *mcpwire.Error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		switch {
 		case errors.Is(err, jsontext.ErrDuplicateName):

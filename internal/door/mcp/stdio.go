@@ -23,7 +23,7 @@ const maxStdioRequests = 256
 //
 // When in ends, ServeStdio answers the calls in flight and returns nil. When
 // ctx ends, it cancels them, and may leave a goroutine waiting in a read of in.
-func ServeStdio(ctx context.Context, gate call.Gate, base call.Headers, in io.Reader, out io.Writer) error {
+func ServeStdio(ctx context.Context, gate Gate, base call.Headers, in io.Reader, out io.Writer) error {
 	c := &stdioClient{door: New(gate), headers: http.Header{}, out: out}
 	for name, values := range base {
 		c.headers[http.CanonicalHeaderKey(name)] = values

@@ -14,6 +14,7 @@ import (
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/mcpwire"
+	"github.com/postern/postern/internal/upstream/web"
 )
 
 const (
@@ -53,7 +54,7 @@ func (l *httpLink) send(ctx context.Context, method string, r *request, header h
 		header[mcpwire.HeaderSession] = l.sessionID
 	}
 	doubted := l.health() == doubtful
-	resp, err := l.do(ctx, method, header, body)
+	resp, err := l.Do(ctx, method, l.url, header, body)
 	switch {
 	case err == nil && resp.StatusCode < 300:
 		l.heard.Store(new(time.Now()))
@@ -103,7 +104,7 @@ func (l *httpLink) post(ctx context.Context, r *request, body []byte) (jsontext.
 	}
 	text, err := mcpwire.ReadBody(resp.Body, resp.ContentLength)
 	if err != nil {
-		return nil, l.broken(ctx, err)
+		return nil, l.Broken(ctx, err)
 	}
 	if m, ok := parse(text); ok && r.answeredBy(m) {
 		return m.outcome()
@@ -137,7 +138,7 @@ func (l *httpLink) statusError(resp *http.Response, r *request) error {
 // await reads a request's event stream up to its response. Earlier revisions
 // may break the stream off and have it resumed, which repeats no request.
 func (l *httpLink) await(ctx context.Context, body io.ReadCloser, r *request) (jsontext.Value, error) {
-	stream := &events{retry: time.Second}
+	stream := &web.Events{Retry: time.Second}
 	for {
 		m, err := l.read(stream, body, r)
 		if err == nil {
@@ -145,23 +146,24 @@ func (l *httpLink) await(ctx context.Context, body io.ReadCloser, r *request) (j
 			return m.outcome()
 		}
 		body.Close()
-		if stream.lastID == "" || r.revision == mcpwire.Stateless || errors.Is(err, mcpwire.ErrTooLarge) || errors.Is(err, errCallerGone) {
-			return nil, l.broken(ctx, err)
+		if errors.Is(err, context.Canceled) {
+			return nil, err
 		}
-		pause(ctx, stream.retry)
-		if body, err = l.get(ctx, r, stream.lastID); err != nil {
-			return nil, l.broken(ctx, err)
+		if stream.LastID == "" || r.revision == mcpwire.Stateless || errors.Is(err, mcpwire.ErrTooLarge) {
+			return nil, l.Broken(ctx, err)
+		}
+		pause(ctx, stream.Retry)
+		if body, err = l.get(ctx, r, stream.LastID); err != nil {
+			return nil, l.Broken(ctx, err)
 		}
 	}
 }
 
-var errCallerGone = errors.New("the caller takes no more progress")
-
 // read acts on a stream's messages until one answers r.
-func (l *httpLink) read(stream *events, body io.Reader, r *request) (*incoming, error) {
-	defer stream.attach(body)()
+func (l *httpLink) read(stream *web.Events, body io.Reader, r *request) (*incoming, error) {
+	defer stream.Attach(body)()
 	for {
-		data, err := stream.next()
+		data, err := stream.Next()
 		if err != nil {
 			return nil, err
 		}
@@ -174,7 +176,7 @@ func (l *httpLink) read(stream *events, body io.Reader, r *request) (*incoming, 
 		}
 		if token, progress := m.progress(); progress != nil && r.emit != nil && token == string(r.id) {
 			if r.emit(call.Event{Progress: progress}) != nil {
-				return nil, errCallerGone
+				return nil, context.Canceled
 			}
 		} else if reply := m.reply(); reply != nil {
 			l.tell(http.MethodPost, r, reply)
@@ -216,7 +218,7 @@ func (l *httpLink) listen(ctx context.Context, r *request) error {
 	}
 	defer body.Close()
 	l.changed() // for what happened before the stream was open
-	_, err = l.read(&events{}, body, r)
+	_, err = l.read(&web.Events{}, body, r)
 	l.heard.Store(nil)
 	return err
 }

@@ -203,7 +203,3 @@ func noSuchMethod(err error) bool {
 	r, ok := errors.AsType[*refusal](err)
 	return ok && r.rpc != nil && r.rpc.Code == mcpwire.CodeNoMethod
 }
-
-func tooLarge() *call.Failure {
-	return call.Failf(codes.ResourceExhausted, "the MCP server sent a message of more than %d MiB", call.MaxMessage>>20)
-}

@@ -198,7 +198,7 @@ func (c *child) read() {
 		case errors.Is(err, mcpwire.ErrTooLarge):
 			// Whose answer it was is unknown, so none is left waiting for it.
 			for _, w := range c.waiting.Range {
-				w.(*waiter).finish(nil, tooLarge())
+				w.(*waiter).finish(nil, call.Failf(codes.ResourceExhausted, "the MCP server sent a message of over %d MiB", call.MaxMessage>>20))
 			}
 		case err != nil:
 			return

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/internal/upstream/web"
 )
 
 const (
@@ -81,7 +82,7 @@ func New(cfg Config) (*Upstream, error) {
 func (u *Upstream) Close() error {
 	u.sessions.close()
 	if u.http != nil {
-		u.http.transport.CloseIdleConnections()
+		u.http.Close()
 	}
 	return nil
 }
@@ -167,9 +168,7 @@ func unsent(err error) error {
 	if _, denied := errors.AsType[*call.Denial](err); denied {
 		return err
 	}
-	f := *failure(err)
-	f.NotSent, f.Answered = true, false
-	return &f
+	return web.Unsent(failure(err))
 }
 
 // failure gives an error of a link the form that a caller may see.

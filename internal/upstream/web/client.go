@@ -79,7 +79,8 @@ var contentJSON = []string{mcpwire.TypeJSON}
 func setBody(req *http.Request, body []byte) {
 	req.Header["Content-Type"] = contentJSON
 	req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	if req.Header["Idempotency-Key"] == nil && req.Header["X-Idempotency-Key"] == nil {
+	_, keyed := req.Header["Idempotency-Key"]
+	if _, xKeyed := req.Header["X-Idempotency-Key"]; !keyed && !xKeyed {
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	}
 }
