@@ -77,6 +77,9 @@ func (q *query) equal(key, value string, field func(*Record) string) {
 
 func (q *query) tool(pattern string) {
 	if service, name, full := strings.Cut(pattern, "/"); full {
+		if prefix := strings.TrimSuffix(name, "*"); plain(service) && prefix != "" {
+			q.needs(`"service":"`+service+`","tool":"`, prefix, "") // a longer needle is a quicker one
+		}
 		q.equal("service", service, func(r *Record) string { return r.Service })
 		q.toolName(name)
 	} else if prefix, open := strings.CutSuffix(pattern, "*"); open {
@@ -104,17 +107,21 @@ func (q *query) kinds() {
 	for _, kind := range q.Kinds {
 		needles = append(needles, newNeedle("Z"+kindPrefix+string(kind)+`"`))
 	}
-	if len(needles) > 0 && len(needles) <= 2 {
+	if len(needles) > 0 && len(needles) <= 3 {
 		q.needles = append(q.needles, needles)
 	}
 }
 
 // needs adds a needle, unless JSON may spell the value in another way.
 func (q *query) needs(before, value, after string) {
-	escaped := func(r rune) bool { return r < ' ' || r == '"' || r == '\\' || r == utf8.RuneError }
-	if !strings.ContainsFunc(value, escaped) {
+	if plain(value) {
 		q.needles = append(q.needles, anyNeedle{newNeedle(before + value + after)})
 	}
+}
+
+func plain(value string) bool {
+	escaped := func(r rune) bool { return r < ' ' || r == '"' || r == '\\' || r == utf8.RuneError }
+	return value != "" && !strings.ContainsFunc(value, escaped)
 }
 
 func (q *query) tooEarly(l *line) bool { return bytes.Compare(l.time, q.since) < 0 }

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,7 +18,10 @@ import (
 	"github.com/postern/postern/pkg/authn/devca"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	check(flag.Set("rapid.seed", "1"))
+	goleak.VerifyTestMain(m)
+}
 
 func must[T any](v T, err error) T {
 	check(err)

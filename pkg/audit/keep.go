@@ -37,13 +37,13 @@ func (l *Log) keepHouse(stop <-chan struct{}) {
 func (l *Log) reportFailures() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.failures == 0 {
+	if l.failures == 0 && l.writeErr == nil {
 		return nil
 	}
 	now, err := l.prepare()
 	if err == nil {
 		err = l.writeRecord(now, &Record{Kind: KindRecovery, Event: eventWriteFailed, Count: l.failures,
-			Detail: fmt.Sprintf("%d records could not be written", l.failures)})
+			Detail: fmt.Sprintf("the log could not be written for a time, and refused %d records", l.failures)})
 	}
 	if err == nil {
 		l.failures = 0

@@ -1,37 +1,43 @@
 package audit
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
+
+const (
+	gramLen  = 4
+	gramBits = 11
+)
 
 // needle is text to look for in much JSON. bytes.Contains is slow at that,
-// since it stops at each quotation mark. This is Horspool's search over pairs
-// of bytes, which mostly moves on by the whole length of the text.
+// since it stops at each quotation mark. This looks at four bytes in each
+// stretch of the text's length, and compares only where the text has those.
 type needle struct {
-	text []byte
-	skip [1 << 12]uint8 // by the pair at the window's end; 0 is a possible match
+	text   []byte
+	places [1 << gramBits]uint64 // by gram: a bit for each offset at which text has it
 }
 
-// newNeedle takes at least two bytes, and keeps the first 255.
+// newNeedle takes at least gramLen bytes, and keeps as many as it has bits for.
 func newNeedle(text string) *needle {
-	n := &needle{text: []byte(text[:min(len(text), 255)])}
-	last := len(n.text) - 1
-	for i := range n.skip {
-		n.skip[i] = uint8(last)
-	}
-	for i := 1; i <= last; i++ {
-		n.skip[pair(n.text[i-1], n.text[i])] = uint8(last - i)
+	n := &needle{text: []byte(text[:min(len(text), 63+gramLen)])}
+	for i := 0; i+gramLen <= len(n.text); i++ {
+		n.places[gram(n.text[i:])] |= 1 << i
 	}
 	return n
 }
 
-func pair(a, b byte) uint { return (uint(a)<<5 ^ uint(b)) & (1<<12 - 1) }
+func gram(b []byte) uint32 { return binary.LittleEndian.Uint32(b) * 0x9e3779b1 >> (32 - gramBits) }
 
 func (n *needle) in(b []byte) bool {
-	for end := len(n.text) - 1; end < len(b); {
-		skip := int(n.skip[pair(b[end-1], b[end])])
-		if skip == 0 && bytes.HasSuffix(b[:end+1], n.text) {
-			return true
+	stride := len(n.text) - gramLen + 1
+	for at := stride - 1; at+gramLen <= len(b); at += stride {
+		for places := n.places[gram(b[at:])]; places != 0; places &= places - 1 {
+			if bytes.HasPrefix(b[at-bits.TrailingZeros64(places):], n.text) {
+				return true
+			}
 		}
-		end += max(skip, 1)
 	}
 	return false
 }

@@ -2,7 +2,7 @@
 //
 // A log is a directory of JSON Lines files. Each line ends with a hash over
 // itself and the hash of the line before, and checkpoints sign that chain with
-// the workload's SVID. docs/audit.md specifies the bytes.
+// the workload's SVID. docs/audit-format.md specifies the bytes.
 package audit
 
 import (

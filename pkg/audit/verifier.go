@@ -48,7 +48,9 @@ func (v *verifier) run() error {
 
 func (v *verifier) segment(s segment, last bool) error {
 	f, err := os.Open(s.path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s was deleted during the check, perhaps by retention: run it again", s.path)
+	} else if err != nil {
 		return err
 	}
 	defer f.Close()
