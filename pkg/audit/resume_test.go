@@ -134,7 +134,7 @@ func TestAForgedAnchorIsNotSignedByARestart(t *testing.T) {
 	options, receipts := closedLog(t, ca, "refund")
 	segments := must(listSegments(options.Dir))
 	last := segments[len(segments)-1]
-	forged, _ := must(last.lastLine()).link.next(nil, time.Now(), encode(&Record{Kind: KindAnchor, Witnessed: receipts[len(receipts)-1]}).Bytes())
+	forged, _ := must(last.lastLine()).next(nil, time.Now(), encode(&Record{Kind: KindAnchor, Witnessed: receipts[len(receipts)-1]}).Bytes())
 	writeLines(last.path, append(linesOf(last.path), forged[hashLen:]))
 	check(os.Remove(segments[0].path))
 	check(open(t, options).Close())
