@@ -111,15 +111,6 @@ func compileExpression(source string, at stage) (*expression, error) {
 	return &expression{source: source, program: program, output: checked.OutputType(), reads: found.reads}, err
 }
 
-// compileCondition is compileExpression for CEL that must give a boolean.
-func compileCondition(source string, at stage) (*expression, error) {
-	e, err := compileExpression(source, at)
-	if err == nil && !e.mayGive(cel.BoolType) {
-		return nil, fmt.Errorf("it gives a %s, but must give true or false", e.output)
-	}
-	return e, err
-}
-
 func (e *expression) mayGive(kinds ...*cel.Type) bool {
 	return e.output.IsExactType(cel.DynType) || slices.ContainsFunc(kinds, e.output.IsExactType)
 }

@@ -9,6 +9,9 @@ import (
 // each is the step of a path that stands for every element of a list or member of an object.
 const each = "*"
 
+// presence ends the path of a value of which pick keeps only that it is there.
+const presence = "?"
+
 // fieldPath names places in a JSON value. It is written with dots: order.shop, items.*.shop.
 type fieldPath []string
 
@@ -148,7 +151,7 @@ func (t *pathTree) pick(v *value, here fieldPath, skip func(fieldPath)) *value {
 		return v
 	}
 	if v.kind != listKind && v.kind != objectKind {
-		skip(here)
+		skip(append(here, presence))
 		return &value{key: v.key}
 	}
 	picked := &value{kind: v.kind, key: v.key}
@@ -176,6 +179,8 @@ func (t *pathTree) touches(p fieldPath) bool {
 	case t == nil:
 		return false
 	case t.whole || len(p) == 0:
+		return true
+	case t.fields[p[0]] == nil && t.names[folded(p[0])] != nil:
 		return true
 	case p[0] == each:
 		for _, field := range t.fields {

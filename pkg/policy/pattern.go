@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -123,4 +124,46 @@ func newPatternSet(patterns []string) (set patternSet) {
 		set.put(pattern, struct{}{})
 	}
 	return set
+}
+
+// anyOverlap reports whether some tool is matched both by a pattern in a and by one in b.
+func anyOverlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(x string) bool {
+		return slices.ContainsFunc(b, func(y string) bool { return includes(x, y) || includes(y, x) })
+	})
+}
+
+func (x *patternIndex[T]) patterns() []string {
+	patterns := slices.Collect(maps.Keys(x.exact))
+	for prefix := range x.prefixes {
+		patterns = append(patterns, prefix+"*")
+	}
+	return patterns
+}
+
+// patternList is a set of patterns that can be searched for overlaps.
+type patternList struct {
+	set    patternSet
+	sorted []string
+}
+
+func newPatternList(patterns []string) patternList {
+	return patternList{newPatternSet(patterns), sortedSet(patterns)}
+}
+
+// within returns the patterns that match just the tools which both the list and pattern match.
+func (l patternList) within(pattern string) []string {
+	if l.set.covers(pattern) {
+		return []string{pattern}
+	}
+	first, _ := slices.BinarySearch(l.sorted, strings.TrimSuffix(pattern, "*"))
+	last := first
+	for last < len(l.sorted) && includes(pattern, l.sorted[last]) {
+		last++
+	}
+	return l.sorted[first:last]
+}
+
+func (l patternList) withinAny(patterns []string) []string {
+	return slices.Concat(mapped(patterns, l.within)...)
 }

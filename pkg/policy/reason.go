@@ -48,13 +48,13 @@ const (
 // Denial is a refusal. Checks return a nil *Denial when they pass, so compare it with nil before
 // converting it to an error.
 type Denial struct {
-	Reason Reason
+	Reason Reason `json:"reason"`
 	// Rule is the ID of the rule that refused, if one did.
-	Rule string
+	Rule string `json:"rule,omitempty"`
 	// Message tells the caller why, and what to do next.
-	Message string
+	Message string `json:"message"`
 	// Detail may hold facts, evaluation errors and hidden names. It is for the audit log only.
-	Detail string
+	Detail string `json:"detail,omitempty"`
 }
 
 // Deny returns a Denial whose Message is formatted as by fmt.Sprintf.

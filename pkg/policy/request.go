@@ -79,4 +79,7 @@ type Request struct {
 	// HasKey says that the call carries an idempotency key.
 	HasKey bool
 	Now    time.Time
+
+	// Trace, if it is not nil, is told of each check.
+	Trace *Trace
 }

@@ -1,0 +1,226 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/postern/postern/internal/yamlfile"
+)
+
+// Warning is something in a policy that is valid, but probably not what its author meant.
+type Warning struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+// String returns "file:line: message".
+func (w Warning) String() string { return fmt.Sprintf("%s:%d: %s", w.File, w.Line, w.Message) }
+
+// Warnings returns the policy's warnings in the order of their files and lines. The first call finds them.
+func (p *Policy) Warnings() []Warning { return p.warnings() }
+
+// linter looks for warnings. It reasons about patterns: two either nest or are disjoint, so whatever
+// holds for some tool holds for one of the patterns in the policy.
+type linter struct {
+	*Policy
+	found []Warning
+	// granted has every grant as a full pattern.
+	granted patternList
+	// held are the roles that a workload or a user may have, and usable what enabled callers' roles allow.
+	held   map[string]bool
+	usable patternList
+}
+
+func (p *Policy) findWarnings() []Warning {
+	l := newLinter(p)
+	forEach(p.services, l.checkGrants)
+	forEach(p.rules, l.checkRule)
+	forEach(p.tools, l.checkTool)
+	if p.fallback != nil {
+		l.checkApprovers(p.fallback)
+	}
+	l.checkDimensions()
+	slices.SortFunc(l.found, func(a, b Warning) int {
+		return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line, strings.Compare(a.Message, b.Message))
+	})
+	return slices.Compact(l.found)
+}
+
+func newLinter(p *Policy) *linter {
+	l := &linter{Policy: p, held: map[string]bool{}}
+	var granted, usable []string
+	for _, e := range p.entries {
+		for _, grant := range e.Grants {
+			granted = append(granted, e.Name+"/"+grant)
+		}
+		for _, r := range e.roles {
+			l.held[r.name] = true
+			usable = append(usable, e.usable(r)...)
+		}
+	}
+	l.granted, l.usable = newPatternList(granted), newPatternList(usable)
+	return l
+}
+
+// usable returns what one of the entry's roles allows, less what any of them wholly forbids.
+func (e *Entry) usable(r *role) []string {
+	return slices.DeleteFunc(slices.Concat(r.can.patterns(), r.byContract.patterns()), e.forbidsAll)
+}
+
+func (e *Entry) forbidsAll(pattern string) bool {
+	return slices.ContainsFunc(e.roles, func(r *role) bool { return r.cannot.covers(pattern) })
+}
+
+func (l *linter) warn(at yamlfile.Pos, format string, args ...any) {
+	l.found = append(l.found, Warning{at.File, at.Line, fmt.Sprintf(format, args...)})
+}
+
+func (l *linter) checkGrants(service *Entry) {
+	for _, grant := range service.Grants {
+		pattern := service.Name + "/" + grant
+		if !l.anyoneUses(pattern) {
+			l.warn(l.defined[definedName{"grant", pattern}], "nobody can use the grant %s; allow it to a role that a caller has, or remove it", pattern)
+		}
+	}
+}
+
+func (l *linter) anyoneUses(pattern string) bool {
+	if len(l.usable.within(pattern)) == 0 {
+		return false
+	}
+	for _, e := range l.entries {
+		if l.uses(e, pattern) {
+			return true
+		}
+	}
+	return false
+}
+
+// uses reports whether the entry's roles allow some tool of a pattern, and nothing bars it from all of them.
+func (l *linter) uses(e *Entry, pattern string) bool {
+	if isTool := !strings.HasSuffix(pattern, "*"); isTool {
+		return allows(e.roles, pattern, true) && e.bars(pattern, l.plan(pattern)) == ""
+	}
+	return !e.forbidsAll(pattern) && slices.ContainsFunc(e.roles, func(r *role) bool { return anyOverlap(e.usable(r), []string{pattern}) })
+}
+
+func (l *linter) checkRule(r *rule) {
+	if why := l.cannotMatch(r); why != "" {
+		l.warn(r.pos, "rule %q can never match: %s", r.id, why)
+		return
+	}
+	for _, pattern := range r.tools {
+		if len(l.granted.within(pattern)) == 0 {
+			l.warn(r.pos, "rule %q can never match %s, which is not granted; check the spelling", r.id, pattern)
+		}
+	}
+	if r.effect == EffectAsk {
+		l.checkApprovers(r)
+	}
+}
+
+func (l *linter) cannotMatch(r *rule) string {
+	tools := l.granted.withinAny(r.tools)
+	switch {
+	case len(tools) == 0:
+		return "none of its tools is granted; check their spelling"
+	case len(l.usable.withinAny(tools)) == 0:
+		return "no caller's roles allow its tools"
+	case r.roles != nil && len(l.issuers) == 0 && !slices.ContainsFunc(r.roles, func(name string) bool { return l.held[name] }):
+		return "no caller has one of its roles, and there are no users"
+	case r.when.isNever():
+		return "its condition is never true"
+	}
+	if name := l.impossibleArgument(r, tools); name != "" {
+		return "it reads args." + name + ", which the schema does not allow"
+	}
+	return ""
+}
+
+// isNever reports whether a condition reads no variable and is not true.
+func (e *expression) isNever() bool {
+	if e == nil || len(e.reads) > 0 {
+		return false
+	}
+	holds, _ := e.holds(new(variables))
+	return !holds
+}
+
+// impossibleArgument returns an argument that a rule reads and that no schema of its tools allows, if
+// the rule reads no other.
+func (l *linter) impossibleArgument(r *rule, tools []string) (name string) {
+	for _, read := range r.when.readsOf("args") {
+		if len(read.path) == 0 || !all(tools, func(tool string) bool { return l.plan(tool).refuses(read.path[0]) }) {
+			return ""
+		}
+		name = read.path[0]
+	}
+	return name
+}
+
+func (plan *toolPlan) refuses(argument string) bool {
+	return argument != each && slices.ContainsFunc(plan.schemas, func(s *schema) bool {
+		return s.root.AdditionalProperties == false && s.root.PatternProperties == nil && s.root.properties[argument] == nil
+	})
+}
+
+// checkApprovers warns of a role that may both make a call and approve it.
+func (l *linter) checkApprovers(r *rule) {
+	tools := newPatternList(l.granted.withinAny(r.tools))
+	for _, approver := range l.appendRoles(nil, r.approvers) {
+		both := slices.DeleteFunc(tools.withinAny(slices.Concat(approver.can.patterns(), approver.byContract.patterns())), func(tool string) bool {
+			return approver.cannot.covers(tool) || (r == l.fallback && l.plan(tool).ReadOnly)
+		})
+		if len(both) > 0 {
+			l.warn(r.pos, "the role %s can both call %s and approve it under %q, so two of its holders need nobody else; give approval to another role",
+				approver.name, slices.Min(both), r.id)
+		}
+	}
+}
+
+func (l *linter) checkTool(t *toolEntry) {
+	plan := l.plan(t.pattern)
+	if len(t.scoped) > 0 && len(plan.schemas) > 0 && !slices.ContainsFunc(plan.schemas, func(s *schema) bool { return s.root.isClosed() }) {
+		l.warn(t.pos, "%s is scoped, but its schema is open, so another argument could name data outside the scope; set additionalProperties: false", t.pattern)
+	} else if len(t.scoped) > 0 && len(plan.schemas) == 0 && plan.Pin == "" {
+		l.warn(t.pos, "%s is scoped, but its schema is open to whatever the service announces; give it a schema with additionalProperties: false, or a pin", t.pattern)
+	}
+	if t.staleFor != nil && *t.staleFor > 0 && !plan.ReadOnly && !strings.HasSuffix(t.pattern, "*") {
+		l.warn(t.pos, "stale_for has no effect, because %s is not read_only", t.pattern)
+	}
+	if len(l.granted.within(t.pattern)) == 0 && !l.suppliesFacts(t.pattern) {
+		l.warn(t.pos, "%s is neither granted nor a source of facts, so its settings apply to nothing; check the spelling", t.pattern)
+	}
+}
+
+func (l *linter) suppliesFacts(pattern string) bool {
+	return slices.ContainsFunc(l.tools, func(t *toolEntry) bool {
+		service, _, _ := strings.Cut(t.pattern, "/")
+		return slices.ContainsFunc(t.facts, func(f *fact) bool { return Matches(pattern, service+"/"+f.tool.Value) })
+	})
+}
+
+// checkDimensions warns of a declaration that is probably misspelled, and so protects nothing.
+func (l *linter) checkDimensions() {
+	used := map[string]bool{}
+	for _, e := range l.entries {
+		for name := range e.Scope {
+			used[name] = true
+		}
+	}
+	for name := range l.dimensions {
+		if !used[name] {
+			l.warn(l.defined[definedName{"dimension", name}], "no caller has a scope for the dimension %s; check the spelling", name)
+		}
+	}
+	for _, t := range l.tools {
+		for _, arg := range t.scoped {
+			if !used[arg.dimension.Name] {
+				l.warn(t.pos, "%s is scoped by %s, for which no caller has a scope; check the spelling", t.pattern, arg.dimension.Name)
+			}
+		}
+	}
+}
