@@ -142,6 +142,10 @@ func equal(a, b ref.Val, m *meter) ref.Val {
 		return equalLists(x, b.(traits.Lister), m)
 	case traits.Mapper:
 		return equalMaps(x, b.(traits.Mapper), m)
+	case *types.Optional:
+		if y := b.(*types.Optional); x.HasValue() && y.HasValue() {
+			return equal(x.GetValue(), y.GetValue(), m)
+		}
 	}
 	return a.Equal(b)
 }

@@ -169,3 +169,22 @@ func (p *Policy) Discoverable(req *Request, ceiling Ceiling, a *Announcement) ([
 		return ceiling.Allows(tool) && allows(caller.roles, tool, true) && caller.bars(tool, p.plan(tool)) == ""
 	}), nil
 }
+
+// CheckCardSigners picks, among those whose signature on a service's Agent Card has verified, one
+// that the registry trusts: by card_keys, or by its subject if the key came with a valid SVID. With no
+// such signer it returns nil, and also a denial if the service has card_keys.
+func (p *Policy) CheckCardSigners(service string, signers []Identity) (*Identity, *Denial) {
+	e, d := p.Service(service)
+	if d != nil {
+		return nil, d
+	}
+	for _, signer := range signers {
+		if !p.revoked[signer.KeyHash] && (slices.Contains(e.CardKeys, signer.KeyHash) || slices.Contains(e.Subjects, signer.Subject)) {
+			return &signer, nil
+		}
+	}
+	if len(e.CardKeys) == 0 {
+		return nil, nil
+	}
+	return nil, Deny(SubjectMismatch, "The Agent Card is not signed by a key in card_keys or by the SVID of %s. Do not use it; tell the service's owner.", service)
+}

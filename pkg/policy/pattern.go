@@ -138,7 +138,7 @@ func (x *patternIndex[T]) patterns() []string {
 	for prefix := range x.prefixes {
 		patterns = append(patterns, prefix+"*")
 	}
-	return patterns
+	return sortedSet(patterns)
 }
 
 // patternList is a set of patterns that can be searched for overlaps.
