@@ -14,6 +14,7 @@ type toolPlan struct {
 	scoped  []scopedArg
 	facts   []*fact
 	risk    *expression
+	result  *ResultRules
 	// rules are all the rules for the tool. Those that name roles are also in byRole, the others in general.
 	rules, general []*rule
 	byRole         map[string][]*rule
@@ -51,6 +52,7 @@ func (plan *toolPlan) merge(t *toolEntry) {
 	plan.risk = cmp.Or(t.risk, plan.risk)
 	plan.RequireKey = plan.RequireKey || t.requireKey
 	plan.scoped = append(plan.scoped, t.scoped...)
+	plan.mergeResult(t.result)
 	if t.schema != nil {
 		plan.schemas = append(plan.schemas, t.schema)
 		plan.schemasDigest = digest([]byte(plan.schemasDigest + t.schema.digest))[:len("sha256:")+16]

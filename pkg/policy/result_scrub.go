@@ -15,18 +15,6 @@ type scrubber struct {
 	phrases  detect.Phrases
 }
 
-var auditScrubber = scrubber{redactor: detect.NewRedactor(detect.Builtins()...)}
-
-// redactForAudit returns a JSON value without anything that a built-in detector finds in it.
-// The name is that of the argument or fact.
-func redactForAudit(name string, value []byte) []byte {
-	redacted, err := auditScrubber.json(place{field: name}, value)
-	if err != nil {
-		return appendQuoted(nil, detect.Masked)
-	}
-	return redacted
-}
-
 // forbiddenError names the phrase as the policy has it.
 type forbiddenError struct{ phrase detect.Phrase }
 

@@ -80,6 +80,7 @@ type toolSpec struct {
 	StaleFor   *yamlfile.Duration                  `yaml:"stale_for"`
 	Record     []word                              `yaml:"record"`
 	Sensitive  []word                              `yaml:"sensitive"`
+	Result     resultSpec                          `yaml:"result"`
 }
 
 type scopedArgSpec struct {

@@ -78,6 +78,7 @@ type toolEntry struct {
 	scoped     []scopedArg
 	facts      []*fact
 	risk       *expression
+	result     *ResultRules
 	// reads are the arguments that anything else in the entry reads.
 	reads             []read
 	record, sensitive []read
@@ -99,6 +100,8 @@ func (c *compiler) compileTool(e yamlfile.Entry[toolSpec]) {
 		scoped: c.scopedArgs(s.ScopedArgs), facts: mapped(s.Facts, c.fact), risk: c.risk(s.Risk),
 		record: c.wholeReads(s.Record), sensitive: c.wholeReads(s.Sensitive),
 	}
+	t.result = c.resultRules(s.Result)
+	t.reads = append(t.reads, t.result.readsOf("args")...)
 	if s.Pin.IsSet() {
 		t.pin = "sha256:" + c.hash(s.Pin)
 	}
@@ -128,7 +131,7 @@ func (c *compiler) schema(text yamlfile.Located[yamlfile.JSON]) *schema {
 func (c *compiler) scopedArgs(spec yamlfile.Map[[]scopedArgSpec]) (args []scopedArg) {
 	for _, e := range spec {
 		if len(e.Value) == 0 {
-			c.fail(e.Pos, "scoped_args has no path for %s; list the arguments that hold such values", e.Key)
+			c.fail(e.Pos, "there is no path for %s; list the fields that hold such values", e.Key)
 		}
 		for _, arg := range e.Value {
 			args = append(args, scopedArg{c.policy.Dimension(e.Key), c.fieldPath(arg.Path), arg.Optional})
