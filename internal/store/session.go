@@ -66,11 +66,12 @@ func (s *Store) transact(slot **session, write bool, body func(*Tx) error) (err 
 	}
 	ctx, cancel := s.engine.bound()
 	defer cancel()
+	localNow := time.Now()
 	now, err := s.begin(ctx, db, slot, write)
 	if err != nil {
 		return unavailable(err)
 	}
-	tx := &Tx{store: s, ctx: ctx, session: *slot, now: now, readOnly: !write}
+	tx := &Tx{store: s, ctx: ctx, session: *slot, now: now, localNow: localNow, readOnly: !write}
 	err, end := tx.run(body), "COMMIT"
 	if err != nil {
 		end = "ROLLBACK"

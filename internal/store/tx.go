@@ -15,6 +15,7 @@ type Tx struct {
 	ctx      context.Context
 	session  *session
 	now      time.Time
+	localNow time.Time
 	readOnly bool
 	failure  error
 
@@ -26,6 +27,10 @@ type Tx struct {
 
 // Now is the database's time at the start of the transaction.
 func (tx *Tx) Now() time.Time { return tx.now }
+
+// Convert turns a time of this process's clock into the database's. It errs
+// late, by at most the time that it took to begin the transaction.
+func (tx *Tx) Convert(local time.Time) time.Time { return tx.now.Add(local.Sub(tx.localNow)) }
 
 // Runner identifies this run of this sidecar, to mark work in progress.
 func (tx *Tx) Runner() int64 { return tx.store.runner }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
 )
 
 // maxBatch is the most transactions that share a commit.
@@ -126,4 +129,26 @@ func execAll(tx *Tx, statements ...string) error {
 		}
 	}
 	return nil
+}
+
+// Insist is Update for a change that records what has already happened. If the
+// database fails, Insist returns, and tries again each second for ten minutes or
+// until the store closes. So body must be safe to commit twice.
+func (s *Store) Insist(body func(*Tx) error) {
+	err := s.Update(context.Background(), body)
+	if err == nil {
+		return
+	}
+	go func() {
+		for attempts := 600; attempts > 0 && errors.Is(err, ErrUnavailable) && s.ctx.Err() == nil; attempts-- {
+			select {
+			case <-time.After(time.Second):
+				err = s.Update(s.ctx, body)
+			case <-s.ctx.Done():
+			}
+		}
+		if err != nil {
+			s.options.Log.Error("the end of a call could not be stored", zap.Error(err))
+		}
+	}()
 }

@@ -35,9 +35,7 @@ func Main(m interface{ Run() int }) int {
 	return m.Run()
 }
 
-func runOnPostgres(t *testing.T, test func(*testing.T, *Database)) {
-	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
-}
+var kinds = []kind{{"sqlite", SQLite}, {"postgres", Postgres}}
 
 // Postgres returns a new database on a server that the package's tests share.
 func Postgres(t testing.TB) *Database {

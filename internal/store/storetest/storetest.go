@@ -29,9 +29,18 @@ type Database struct {
 
 // Run runs test once for each kind of store. A package that uses it calls Main
 // from its TestMain.
-func Run(t *testing.T, test func(*testing.T, *Database)) {
-	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
-	runOnPostgres(t, test)
+func Run[T interface {
+	testing.TB
+	Run(string, func(T)) bool
+}](t T, test func(T, *Database)) {
+	for _, kind := range kinds {
+		t.Run(kind.name, func(t T) { test(t, kind.create(t)) })
+	}
+}
+
+type kind struct {
+	name   string
+	create func(testing.TB) *Database
 }
 
 // SQLite returns an embedded database.

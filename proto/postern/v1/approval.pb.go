@@ -157,7 +157,7 @@ type Approval struct {
 	// "SERVICE.random": the service's name is all before the last dot.
 	Id    string        `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	State ApprovalState `protobuf:"varint,2,opt,name=state,proto3,enum=postern.v1.ApprovalState" json:"state,omitempty"`
-	// Covers all that an approver is shown, but for others' approvals.
+	// Covers the call, its facts and rules, and the requester's answers. For approvers only.
 	Digest string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
 	// "service/name".
 	Tool          string `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
@@ -181,8 +181,8 @@ type Approval struct {
 	SupersededBy string `protobuf:"bytes,18,opt,name=superseded_by,json=supersededBy,proto3" json:"superseded_by,omitempty"`
 	// Whether whoever asked for this message may give a verdict on it.
 	MayJudge bool `protobuf:"varint,19,opt,name=may_judge,json=mayJudge,proto3" json:"may_judge,omitempty"`
-	// In a list or a watch, arguments, facts and suggested values over 16 KiB are
-	// left out, and so is the digest. GetApproval has them.
+	// In a list or a watch, arguments and facts over 16 KiB together are left
+	// out, and so is the digest. GetApproval has them.
 	Abridged bool `protobuf:"varint,20,opt,name=abridged,proto3" json:"abridged,omitempty"`
 	// Tools that an approver asked for, and that have yet to succeed.
 	AwaitedTools  []string `protobuf:"bytes,21,rep,name=awaited_tools,json=awaitedTools,proto3" json:"awaited_tools,omitempty"`
@@ -538,12 +538,13 @@ func (x *Ask) GetRemembered() bool {
 // tool, caller, user, contract and session.
 type Suggestion struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A JSON object: each argument path that must stay the same, with its values.
+	// The part of the arguments, at `paths`, that must stay the same.
 	FixedJson string `protobuf:"bytes,1,opt,name=fixed_json,json=fixedJson,proto3" json:"fixed_json,omitempty"`
 	// This call's arguments that may then take any value, as may any it lacks.
 	Free          []string `protobuf:"bytes,2,rep,name=free,proto3" json:"free,omitempty"`
 	Uses          uint32   `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
 	Seconds       uint32   `protobuf:"varint,4,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	Paths         []string `protobuf:"bytes,5,rep,name=paths,proto3" json:"paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -604,6 +605,13 @@ func (x *Suggestion) GetSeconds() uint32 {
 		return x.Seconds
 	}
 	return 0
+}
+
+func (x *Suggestion) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
 }
 
 // Verdict is one approver's word.
@@ -1402,8 +1410,9 @@ type RememberedRule struct {
 	UsesLeft   uint32                 `protobuf:"varint,8,opt,name=uses_left,json=usesLeft,proto3" json:"uses_left,omitempty"`
 	Expires    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expires,proto3" json:"expires,omitempty"`
 	// The approval that it came from.
-	ApprovalId    string   `protobuf:"bytes,10,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
-	Approvers     []*Party `protobuf:"bytes,11,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	ApprovalId    string                 `protobuf:"bytes,10,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	Approvers     []*Party               `protobuf:"bytes,11,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	Created       *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=created,proto3" json:"created,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1511,6 +1520,13 @@ func (x *RememberedRule) GetApprovalId() string {
 func (x *RememberedRule) GetApprovers() []*Party {
 	if x != nil {
 		return x.Approvers
+	}
+	return nil
+}
+
+func (x *RememberedRule) GetCreated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Created
 	}
 	return nil
 }
@@ -1775,14 +1791,15 @@ const file_postern_v1_approval_proto_rawDesc = "" +
 	"suggestion\x12\x1e\n" +
 	"\n" +
 	"remembered\x18\a \x01(\bR\n" +
-	"remembered\"m\n" +
+	"remembered\"\x83\x01\n" +
 	"\n" +
 	"Suggestion\x12\x1d\n" +
 	"\n" +
 	"fixed_json\x18\x01 \x01(\tR\tfixedJson\x12\x12\n" +
 	"\x04free\x18\x02 \x03(\tR\x04free\x12\x12\n" +
 	"\x04uses\x18\x03 \x01(\rR\x04uses\x12\x18\n" +
-	"\aseconds\x18\x04 \x01(\rR\aseconds\"\xcb\x02\n" +
+	"\aseconds\x18\x04 \x01(\rR\aseconds\x12\x14\n" +
+	"\x05paths\x18\x05 \x03(\tR\x05paths\"\xcb\x02\n" +
 	"\aVerdict\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.postern.v1.VerdictKindR\x04kind\x12-\n" +
 	"\bapprover\x18\x02 \x01(\v2\x11.postern.v1.PartyR\bapprover\x12.\n" +
@@ -1843,7 +1860,7 @@ const file_postern_v1_approval_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
 	"\x06answer\x18\x03 \x01(\tR\x06answer\"B\n" +
 	"\x0eAnswerResponse\x120\n" +
-	"\bapproval\x18\x01 \x01(\v2\x14.postern.v1.ApprovalR\bapproval\"\x84\x03\n" +
+	"\bapproval\x18\x01 \x01(\v2\x14.postern.v1.ApprovalR\bapproval\"\xba\x03\n" +
 	"\x0eRememberedRule\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x12\n" +
@@ -1859,7 +1876,8 @@ const file_postern_v1_approval_proto_rawDesc = "" +
 	"\vapproval_id\x18\n" +
 	" \x01(\tR\n" +
 	"approvalId\x12/\n" +
-	"\tapprovers\x18\v \x03(\v2\x11.postern.v1.PartyR\tapprovers\"t\n" +
+	"\tapprovers\x18\v \x03(\v2\x11.postern.v1.PartyR\tapprovers\x124\n" +
+	"\acreated\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\acreated\"t\n" +
 	"\x1aListRememberedRulesRequest\x12\x1d\n" +
 	"\n" +
 	"user_token\x18\x01 \x01(\tR\tuserToken\x12\x18\n" +
@@ -1964,27 +1982,28 @@ var file_postern_v1_approval_proto_depIdxs = []int32{
 	5,  // 20: postern.v1.RememberedRule.suggestion:type_name -> postern.v1.Suggestion
 	22, // 21: postern.v1.RememberedRule.expires:type_name -> google.protobuf.Timestamp
 	3,  // 22: postern.v1.RememberedRule.approvers:type_name -> postern.v1.Party
-	17, // 23: postern.v1.ListRememberedRulesResponse.rules:type_name -> postern.v1.RememberedRule
-	23, // 24: postern.v1.ListRememberedRulesResponse.problems:type_name -> postern.v1.ServiceProblem
-	7,  // 25: postern.v1.ApprovalService.ListApprovals:input_type -> postern.v1.ListApprovalsRequest
-	9,  // 26: postern.v1.ApprovalService.GetApproval:input_type -> postern.v1.GetApprovalRequest
-	11, // 27: postern.v1.ApprovalService.WatchApprovals:input_type -> postern.v1.WatchApprovalsRequest
-	13, // 28: postern.v1.ApprovalService.Judge:input_type -> postern.v1.JudgeRequest
-	15, // 29: postern.v1.ApprovalService.Answer:input_type -> postern.v1.AnswerRequest
-	18, // 30: postern.v1.ApprovalService.ListRememberedRules:input_type -> postern.v1.ListRememberedRulesRequest
-	20, // 31: postern.v1.ApprovalService.WithdrawRememberedRule:input_type -> postern.v1.WithdrawRememberedRuleRequest
-	8,  // 32: postern.v1.ApprovalService.ListApprovals:output_type -> postern.v1.ListApprovalsResponse
-	10, // 33: postern.v1.ApprovalService.GetApproval:output_type -> postern.v1.GetApprovalResponse
-	12, // 34: postern.v1.ApprovalService.WatchApprovals:output_type -> postern.v1.WatchApprovalsResponse
-	14, // 35: postern.v1.ApprovalService.Judge:output_type -> postern.v1.JudgeResponse
-	16, // 36: postern.v1.ApprovalService.Answer:output_type -> postern.v1.AnswerResponse
-	19, // 37: postern.v1.ApprovalService.ListRememberedRules:output_type -> postern.v1.ListRememberedRulesResponse
-	21, // 38: postern.v1.ApprovalService.WithdrawRememberedRule:output_type -> postern.v1.WithdrawRememberedRuleResponse
-	32, // [32:39] is the sub-list for method output_type
-	25, // [25:32] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	22, // 23: postern.v1.RememberedRule.created:type_name -> google.protobuf.Timestamp
+	17, // 24: postern.v1.ListRememberedRulesResponse.rules:type_name -> postern.v1.RememberedRule
+	23, // 25: postern.v1.ListRememberedRulesResponse.problems:type_name -> postern.v1.ServiceProblem
+	7,  // 26: postern.v1.ApprovalService.ListApprovals:input_type -> postern.v1.ListApprovalsRequest
+	9,  // 27: postern.v1.ApprovalService.GetApproval:input_type -> postern.v1.GetApprovalRequest
+	11, // 28: postern.v1.ApprovalService.WatchApprovals:input_type -> postern.v1.WatchApprovalsRequest
+	13, // 29: postern.v1.ApprovalService.Judge:input_type -> postern.v1.JudgeRequest
+	15, // 30: postern.v1.ApprovalService.Answer:input_type -> postern.v1.AnswerRequest
+	18, // 31: postern.v1.ApprovalService.ListRememberedRules:input_type -> postern.v1.ListRememberedRulesRequest
+	20, // 32: postern.v1.ApprovalService.WithdrawRememberedRule:input_type -> postern.v1.WithdrawRememberedRuleRequest
+	8,  // 33: postern.v1.ApprovalService.ListApprovals:output_type -> postern.v1.ListApprovalsResponse
+	10, // 34: postern.v1.ApprovalService.GetApproval:output_type -> postern.v1.GetApprovalResponse
+	12, // 35: postern.v1.ApprovalService.WatchApprovals:output_type -> postern.v1.WatchApprovalsResponse
+	14, // 36: postern.v1.ApprovalService.Judge:output_type -> postern.v1.JudgeResponse
+	16, // 37: postern.v1.ApprovalService.Answer:output_type -> postern.v1.AnswerResponse
+	19, // 38: postern.v1.ApprovalService.ListRememberedRules:output_type -> postern.v1.ListRememberedRulesResponse
+	21, // 39: postern.v1.ApprovalService.WithdrawRememberedRule:output_type -> postern.v1.WithdrawRememberedRuleResponse
+	33, // [33:40] is the sub-list for method output_type
+	26, // [26:33] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_postern_v1_approval_proto_init() }

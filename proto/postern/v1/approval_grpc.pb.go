@@ -52,7 +52,8 @@ type ApprovalServiceClient interface {
 	WatchApprovals(ctx context.Context, in *WatchApprovalsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchApprovalsResponse], error)
 	// Judge records a verdict, durably, before it answers. It is safe to repeat.
 	Judge(ctx context.Context, in *JudgeRequest, opts ...grpc.CallOption) (*JudgeResponse, error)
-	// Answer gives the information that an approver asked for. Only the requester may.
+	// Answer gives the information that an approver asked for. Only the requester
+	// may. Approvals given before the answer no longer count.
 	Answer(ctx context.Context, in *AnswerRequest, opts ...grpc.CallOption) (*AnswerResponse, error)
 	// ListRememberedRules returns the visible remembered rules that are in force.
 	ListRememberedRules(ctx context.Context, in *ListRememberedRulesRequest, opts ...grpc.CallOption) (*ListRememberedRulesResponse, error)
@@ -171,7 +172,8 @@ type ApprovalServiceServer interface {
 	WatchApprovals(*WatchApprovalsRequest, grpc.ServerStreamingServer[WatchApprovalsResponse]) error
 	// Judge records a verdict, durably, before it answers. It is safe to repeat.
 	Judge(context.Context, *JudgeRequest) (*JudgeResponse, error)
-	// Answer gives the information that an approver asked for. Only the requester may.
+	// Answer gives the information that an approver asked for. Only the requester
+	// may. Approvals given before the answer no longer count.
 	Answer(context.Context, *AnswerRequest) (*AnswerResponse, error)
 	// ListRememberedRules returns the visible remembered rules that are in force.
 	ListRememberedRules(context.Context, *ListRememberedRulesRequest) (*ListRememberedRulesResponse, error)

@@ -1,0 +1,140 @@
+package approval
+
+import (
+	"context"
+	"slices"
+
+	"github.com/postern/postern/internal/store"
+	pb "github.com/postern/postern/proto/postern/v1"
+)
+
+// found is a visible approval that a scan came across, at a position.
+type found struct {
+	id string
+	at int64
+}
+
+// scan reads the small columns of up to maxScan rows, and returns at most limit
+// that v sees. Last is the position of the last row read if there may be more.
+func (v *viewer) scan(tx *store.Tx, query string, from int64, limit int, wanted func(State) bool) (hits []found, last int64, err error) {
+	seen := map[string]bool{} // many approvals have the same audience
+	for rows, batch := 0, limit; rows < maxScan && len(hits) < limit; batch = min(4*batch, maxScan-rows) {
+		before := rows
+		err = tx.Each(query, store.Args(from, batch), func(scan store.Scan) error {
+			var r record
+			var text []byte
+			if len(hits) == limit {
+				return nil
+			}
+			if err := scan(&r.id, &from, &r.state, &r.deadline, &text); err != nil {
+				return err
+			}
+			if rows++; !wanted(r.stateAt(tx.Now())) {
+				return nil
+			}
+			sees, err := v.seesEncoded(text, seen)
+			if sees {
+				hits = append(hits, found{r.id, from})
+			}
+			return err
+		})
+		if err != nil || rows-before < batch && len(hits) < limit {
+			return hits, 0, err
+		}
+	}
+	return hits, from, nil
+}
+
+func (v *viewer) seesEncoded(text []byte, seen map[string]bool) (bool, error) {
+	sees, known := seen[string(text)]
+	if known {
+		return sees, nil
+	}
+	var a audience
+	if err := decode(text, &a); err != nil {
+		return false, err
+	}
+	seen[string(text)] = v.sees(a)
+	return seen[string(text)], nil
+}
+
+// gather shows what a scan found, until the page is full.
+func (v *viewer) gather(tx *store.Tx, hits []found, last int64) (page[*pb.Approval], error) {
+	p := page[*pb.Approval]{size: len(hits), next: last}
+	for i, hit := range hits {
+		if p.full() {
+			p.next = hits[i-1].at
+			break
+		}
+		r, err := approvalByID(tx, hit.id)
+		if err != nil {
+			return p, err
+		}
+		m, err := v.show(tx, r, abridged)
+		if err != nil {
+			return p, err
+		}
+		p.add(m)
+	}
+	return p, nil
+}
+
+func (l *Ledger) list(ctx context.Context, v *viewer, states []State, before int64, size int) (p page[*pb.Approval], err error) {
+	if len(states) == 0 {
+		states = []State{pending, needsInfo}
+	}
+	index := `state <= 3`
+	if slices.ContainsFunc(states, func(s State) bool { return !isOpen(s) }) {
+		index = `created IS NOT NULL`
+	}
+	query := `SELECT id, created, state, deadline, audience FROM calls WHERE ` + index + ` AND created < $1 ORDER BY created DESC LIMIT $2`
+	err = l.store.View(ctx, func(tx *store.Tx) error {
+		hits, last, err := v.scan(tx, query, before, size, func(s State) bool { return slices.Contains(states, s) })
+		if err == nil {
+			p, err = v.gather(tx, hits, last)
+		}
+		return err
+	})
+	return p, err
+}
+
+// changedSince returns visible approvals with a later revision, the revision to
+// go on from, and whether there may be more at once.
+func (l *Ledger) changedSince(ctx context.Context, v *viewer, revision int64) (changed []*pb.Approval, next int64, more bool, err error) {
+	const query = `SELECT id, revision, state, deadline, audience FROM calls WHERE revision IS NOT NULL AND revision > $1 ORDER BY revision LIMIT $2`
+	err = l.store.View(ctx, func(tx *store.Tx) error {
+		if next, err = lastRevision(tx); err != nil || next <= revision {
+			next = revision
+			return err
+		}
+		hits, last, err := v.scan(tx, query, revision, defaultPageSize, func(State) bool { return true })
+		if err != nil {
+			return err
+		}
+		p, err := v.gather(tx, hits, last)
+		if changed, more = p.items, p.next != 0; more {
+			next = p.next
+		}
+		return err
+	})
+	return changed, next, more, err
+}
+
+func (l *Ledger) listRemembered(ctx context.Context, v *viewer, before int64) (p page[*pb.RememberedRule], err error) {
+	var rules []*remembered
+	err = l.store.View(ctx, func(tx *store.Tx) (err error) {
+		rules, err = loadRemembered(tx, `created < $2 AND uses_left >= 0 ORDER BY created DESC LIMIT $3`, before, maxPageSize)
+		return err
+	})
+	p.size = maxPageSize
+	for i, m := range rules {
+		if m.usesLeft > 0 && v.sees(m.Audience) {
+			p.add(m.message())
+		}
+		if p.full() || i+1 == maxPageSize {
+			p.next = m.created.UnixMicro()
+			break
+		}
+	}
+	return p, err
+}

@@ -1,0 +1,74 @@
+package approval
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/pkg/policy"
+)
+
+// refusal tells the requester why the call of r does not run, and what to do.
+func (r *record) refusal() *call.Denial {
+	var d *call.Denial
+	switch r.state {
+	case unknown:
+		d = outcomeUnknown("its answer was lost")
+	case expired:
+		d = refuse(policy.ApprovalExpired, "the approval expired at %s; make the call again to ask anew", r.Expires.Format(time.RFC3339))
+	case rejected:
+		v := r.Verdicts[len(r.Verdicts)-1]
+		d = refuse(policy.Rejected, "%s", sentences("an approver rejected the call under "+v.RuleRef, v.Comment))
+		d.Rule = v.Rules[0]
+	case needsInfo:
+		d = refuse(policy.ApprovalPending, "%s", r.needsMessage())
+	default:
+		d = refuse(policy.ApprovalPending, "%s", r.pendingMessage())
+	}
+	if r.document != nil {
+		if d.ApprovalID = r.id; d.Rule == "" {
+			d.Rule = r.Asks[0].Rule
+		}
+	}
+	return d
+}
+
+func outcomeUnknown(because string) *call.Denial {
+	return refuse(policy.OutcomeUnknown, "the call may or may not have run: %s. It will not be sent again; check its effect before making a new one", because)
+}
+
+func (r *record) pendingMessage() string {
+	var messages, approvers []string
+	for _, ask := range r.Asks {
+		if !r.met(ask) {
+			messages, approvers = append(messages, ask.Message), append(approvers, strings.Join(ask.Approvers, " or "))
+		}
+	}
+	return sentences("the call waits for approval by "+strings.Join(slices.Compact(approvers), ", and by "), messages...)
+}
+
+func (r *record) needsMessage() string {
+	var parts []string
+	for _, v := range r.openNeeds() {
+		parts = append(append(parts, v.Comment), v.Needs...)
+	}
+	if tools := r.awaitedTools(); len(tools) > 0 {
+		parts = append(parts, "First call with success: "+strings.Join(tools, ", "))
+	}
+	return sentences("an approver needs more information", append(parts, "Then answer approval "+r.id)...)
+}
+
+// sentences joins the parts that are not empty, with a full stop where one is missing.
+func sentences(text string, more ...string) string {
+	for _, part := range more {
+		if part = strings.TrimSpace(part); part == "" {
+			continue
+		}
+		if !strings.ContainsAny(text[len(text)-1:], ".?!") {
+			text += "."
+		}
+		text += " " + part
+	}
+	return text
+}
