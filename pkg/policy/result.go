@@ -1,9 +1,6 @@
 package policy
 
-import (
-	"errors"
-	"slices"
-)
+import "errors"
 
 // Output is what a tool returned.
 type Output struct {
@@ -61,14 +58,7 @@ func (r *ResultRules) Scrub(out Output) (Output, *Denial) {
 	if !r.scrubs() {
 		return out, nil
 	}
-	var err error
-	if len(out.Structured) > 0 {
-		out.Structured, err = r.scrubber.json(place{}, out.Structured)
-	}
-	out.Content = slices.Clone(out.Content)
-	for i := 0; i < len(out.Content) && err == nil; i++ {
-		out.Content[i], err = r.scrubber.block(out.Content[i])
-	}
+	out, err := r.scrubber.output(out)
 	if err != nil {
 		return Output{}, refuseResult(err)
 	}
@@ -81,20 +71,17 @@ func (r *ResultRules) filterShape(out Output, vars variables) (Output, *Denial) 
 	if err != nil && out.IsError {
 		return Output{Content: [][]byte{textBlock(ErrorWithheld)}, IsError: true}, nil
 	}
-	if err == nil && r.scrubs() {
-		checked, err = r.scrubber.json(place{}, checked)
-	}
 	if err != nil {
 		return Output{}, refuseResult(err)
 	}
-	made := Output{IsError: out.IsError}
-	if len(out.Structured) > 0 {
-		made.Structured = checked
+	made, denial := r.Scrub(Output{Structured: checked, IsError: out.IsError})
+	if denial == nil && len(out.Content) > 0 {
+		made.Content = [][]byte{textBlock(string(made.Structured))}
 	}
-	if len(out.Content) > 0 {
-		made.Content = [][]byte{textBlock(string(checked))}
+	if len(out.Structured) == 0 {
+		made.Structured = nil
 	}
-	return made, nil
+	return made, denial
 }
 
 func textBlock(text string) []byte {

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,6 +14,9 @@ import (
 type scrubber struct {
 	redactor *detect.Redactor // nil if nothing is redacted
 	phrases  detect.Phrases
+	// echoes, if set, collects values for a second pass, in which known replaces them.
+	echoes *echoes
+	known  *strings.Replacer
 }
 
 // forbiddenError names the phrase as the policy has it.
@@ -57,7 +61,23 @@ func (s scrubber) prose(field, text string) (string, error) {
 	if s.redactor == nil {
 		return text, nil
 	}
-	return s.redactor.RedactField(field, text), nil
+	if s.known != nil {
+		text = s.known.Replace(text)
+	}
+	redacted := s.redactor.RedactField(field, text)
+	s.echoes.note(s.redactor, text, redacted)
+	return redacted, nil
+}
+
+func (s scrubber) parts(out Output) (_ Output, err error) {
+	if len(out.Structured) > 0 {
+		out.Structured, err = s.json(place{}, out.Structured)
+	}
+	out.Content = slices.Clone(out.Content)
+	for i := 0; i < len(out.Content) && err == nil; i++ {
+		out.Content[i], err = s.block(out.Content[i])
+	}
+	return out, err
 }
 
 func (s scrubber) json(at place, source []byte) ([]byte, error) {

@@ -77,7 +77,7 @@ const (
 func TestResultWithoutRulesIsNotRead(t *testing.T) {
 	a, in := admitForResult(t, ""), structuredOutput("13800138000, and no JSON")
 	wantFiltered(t, a, in, in)
-	if allocs := testing.AllocsPerRun(10, func() { a.Filter(in) }); allocs > 0 || a.FiltersResults() || a.ChecksShape() {
+	if allocs := testing.AllocsPerRun(10, func() { _, _ = a.Filter(in) }); allocs > 0 || a.FiltersResults() || a.ChecksShape() {
 		t.Errorf("%v allocations, filters %v, shape %v", allocs, a.FiltersResults(), a.ChecksShape())
 	}
 }
@@ -178,6 +178,13 @@ func TestResultRedactsEveryCopyInJSON(t *testing.T) {
 	}
 	wantRefused(t, a, structuredOutput(`{"west":13800138000`))
 	wantRefused(t, a, structuredOutput(`{} 13800138000`))
+}
+
+func TestResultRedactsLabelledValuesWhereverRepeated(t *testing.T) {
+	in, want := textOutput("Bob (4155552671) signs in with secret"), textOutput("Bob ([REDACTED:phone]) signs in with [REDACTED:secret]")
+	in.Structured = []byte(`{"note":"ring 4155552671","mobile":4155552671,"password":"secret"}`)
+	want.Structured = []byte(`{"note":"ring [REDACTED:phone]","mobile":"[REDACTED:phone]","password":"[REDACTED:secret]"}`)
+	wantFiltered(t, admitForResult(t, redactAll), in, want)
 }
 
 func TestResultRedactsEveryKindOfBlock(t *testing.T) {

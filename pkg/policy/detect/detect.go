@@ -58,6 +58,9 @@ func Builtin(name string) (Detector, bool) {
 // Name is what the detector's marker shows.
 func (d Detector) Name() string { return d.name }
 
+// Marker is what stands in for a finding.
+func (d Detector) Marker() string { return markerPrefix + d.name + "]" }
+
 // Redactor replaces what its detectors find by "[REDACTED:name]".
 type Redactor struct {
 	kinds    kind
@@ -70,7 +73,7 @@ func NewRedactor(detectors ...Detector) *Redactor {
 	r := &Redactor{markers: []string{Masked}}
 	for _, d := range detectors {
 		r.kinds |= d.kind
-		r.markers = append(r.markers, markerPrefix+d.name+"]")
+		r.markers = append(r.markers, d.Marker())
 		if d.pattern != nil {
 			r.patterns = append(r.patterns, d)
 		}

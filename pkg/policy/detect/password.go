@@ -61,10 +61,7 @@ func valueEnd(text string, start int) int {
 
 // isSecretField reports whether the field's name makes its whole value a secret.
 func (s *scan) isSecretField() bool {
-	if s.field == "" || isPlaceholder(s.text) {
-		return false
-	}
-	return s.labelled(0, passwordLabels) || s.isKey(0, s.text)
+	return s.field != "" && (s.labelled(0, passwordLabels) || s.isKey(0, s.text)) && !isPlaceholder(s.text)
 }
 
 // isPlaceholder recognises what stands in for a secret: "", "****", "${VAR}", "<password>" or a marker.
