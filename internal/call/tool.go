@@ -1,6 +1,8 @@
 package call
 
 import (
+	"cmp"
+
 	"github.com/postern/postern/pkg/policy"
 )
 
@@ -43,7 +45,9 @@ func (t *Tool) Streams() bool {
 // Catalog is a set of tools that one service announces. It is immutable.
 type Catalog struct {
 	Name, Endpoint string
-	Tools          []*Tool
+	// Announcement is the catalog as the policy sees it.
+	Announcement *policy.Announcement
+	Tools        []*Tool
 	// Headers names the callers' headers that the service passes to its tools.
 	Headers []string
 	// Version changes whenever anything else does.
@@ -52,15 +56,31 @@ type Catalog struct {
 	byName map[string]*Tool
 }
 
-// NewCatalog indexes what a service announces.
+// NewCatalog indexes what a service announces. Of tools that share a name, the first counts.
 func NewCatalog(name, endpoint, version string, tools []*Tool, headers []string) *Catalog {
 	c := &Catalog{Name: name, Endpoint: endpoint, Tools: tools, Headers: headers, Version: version}
 	c.byName = make(map[string]*Tool, len(tools))
-	for _, t := range tools {
-		c.byName[t.Name] = t
+	definitions := make([]policy.Definition, len(tools))
+	for i, t := range tools {
+		definitions[i], c.byName[t.Name] = t.Definition, cmp.Or(c.byName[t.Name], t)
 	}
+	c.Announcement = policy.NewAnnouncement(name, endpoint, definitions)
 	return c
 }
 
 // Tool returns the tool of that bare name, or nil.
 func (c *Catalog) Tool(name string) *Tool { return c.byName[name] }
+
+// Select returns the tools that have these definitions.
+func (c *Catalog) Select(definitions []policy.Definition) []*Tool {
+	tools := make([]*Tool, len(definitions))
+	for i, d := range definitions {
+		tools[i] = c.byName[d.Name]
+	}
+	return tools
+}
+
+// Only returns the catalog cut down to these definitions.
+func (c *Catalog) Only(definitions []policy.Definition) *Catalog {
+	return NewCatalog(c.Name, c.Endpoint, c.Version, c.Select(definitions), c.Headers)
+}

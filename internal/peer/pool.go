@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/postern/postern/pkg/authn"
+	"github.com/postern/postern/pkg/policy"
 )
 
 // Pool holds a connection to each address of each service in use.
@@ -29,7 +30,7 @@ func NewPool(source *authn.Source, resolve map[string][]string) *Pool {
 
 // Link returns a connection to one of the addresses of origins, taking them in
 // turn. Its server holds a valid SVID, which may be anyone's. Release it after use.
-func (p *Pool) Link(ctx context.Context, name string, origins []string) (*Link, error) {
+func (p *Pool) Link(ctx context.Context, name string, origins []policy.Origin) (*Link, error) {
 	p.mu.Lock()
 	s := p.services[name]
 	if s == nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/pkg/policy"
 )
 
 const (
@@ -27,7 +28,7 @@ type service struct {
 	name string
 
 	mu        sync.Mutex
-	origins   []string
+	origins   []policy.Origin
 	replicas  []*replica
 	next      int
 	lookingUp bool
@@ -43,7 +44,7 @@ type replica struct {
 	failed  time.Time
 }
 
-func (s *service) link(ctx context.Context, origins []string) (*Link, error) {
+func (s *service) link(ctx context.Context, origins []policy.Origin) (*Link, error) {
 	began := time.Now()
 	for now := began; ; now = time.Now() {
 		s.mu.Lock()
@@ -67,7 +68,7 @@ func (s *service) link(ctx context.Context, origins []string) (*Link, error) {
 // pick returns the next usable link, or else whether one may be on its way. A
 // shunned link is the last resort. Time limits count from began, so that a call
 // that waits does not start the same look-ups and dials over and over.
-func (s *service) pick(origins []string, began, now time.Time) (link *Link, waiting bool) {
+func (s *service) pick(origins []policy.Origin, began, now time.Time) (link *Link, waiting bool) {
 	if !slices.Equal(origins, s.origins) {
 		s.origins, s.lookedUp = origins, time.Time{}
 		s.setAddresses(nil)
@@ -162,15 +163,15 @@ func (s *service) setAddresses(addresses []string) {
 }
 
 // lookUp returns the addresses of those origins that have any.
-func (p *Pool) lookUp(origins []string) (addresses []string, err error) {
+func (p *Pool) lookUp(origins []policy.Origin) (addresses []string, err error) {
 	ctx, cancel := context.WithTimeout(p.ctx, lookUpTimeout)
 	defer cancel()
 	for _, origin := range origins {
-		if fixed, ok := p.resolve[origin]; ok {
+		if fixed, ok := p.resolve[origin.Address]; ok {
 			addresses = append(addresses, fixed...)
 			continue
 		}
-		host, port, _ := net.SplitHostPort(origin) // the policy has checked it
+		host, port, _ := net.SplitHostPort(origin.Address) // the policy has checked it
 		found, failure := net.DefaultResolver.LookupHost(ctx, host)
 		err = errors.Join(err, failure)
 		for _, ip := range found {

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/internal/mcpwire"
 )
 
 const (
@@ -50,8 +51,14 @@ type server struct {
 type listing struct {
 	version string
 	tools   []*call.Tool
-	servers map[string]*server
+	routes  map[string]route
 	problem error
+}
+
+// route is where a tool lives, and what it is called there.
+type route struct {
+	handler call.Handler
+	name    string
 }
 
 // NewSet returns an empty set.
@@ -171,19 +178,19 @@ func merge(servers []*server) *listing {
 	uses := map[string]int{}
 	for _, srv := range servers {
 		for _, t := range srv.tools {
-			uses[srv.prefix+t.Name]++
+			uses[mcpwire.WithPrefix(srv.prefix, t.Name)]++
 		}
 	}
-	l := &listing{version: rand.Text(), servers: map[string]*server{}}
+	l := &listing{version: rand.Text(), routes: map[string]route{}}
 	for _, srv := range servers {
 		for _, t := range srv.tools {
 			named := *t
-			named.Name = srv.prefix + t.Name
+			named.Name = mcpwire.WithPrefix(srv.prefix, t.Name)
 			if uses[named.Name] > 1 {
 				l.problem = fmt.Errorf("two tools are named %q, so neither is served; give one upstream a prefix", named.Name)
 				continue
 			}
-			l.tools, l.servers[named.Name] = append(l.tools, &named), srv
+			l.tools, l.routes[named.Name] = append(l.tools, &named), route{srv.handler, t.Name}
 		}
 	}
 	return l
@@ -215,16 +222,16 @@ func (s *Set) List(context.Context, *call.Call) ([]*call.Tool, error) {
 
 // Call passes c to the server that has its tool.
 func (s *Set) Call(ctx context.Context, c *call.Call) (*call.Result, error) {
-	srv := s.current.Load().servers[c.Tool]
-	if srv == nil {
+	to, found := s.current.Load().routes[c.Tool]
+	if !found {
 		return nil, call.Unsentf("the service no longer has this tool")
 	}
-	if srv.prefix != "" {
+	if to.name != c.Tool {
 		bare := *c
-		bare.Tool = c.Tool[len(srv.prefix):]
+		bare.Tool = to.name
 		c = &bare
 	}
-	result, err := srv.handler.Call(ctx, c)
+	result, err := to.handler.Call(ctx, c)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 
 func tool(t *call.Tool, name string) *pb.Tool {
 	m := &pb.Tool{
-		Name: name, Description: t.Description, ReadOnly: t.ReadOnly,
+		Name: name, Description: t.Description, ReadOnly: t.ReadOnly, Pin: t.Pin(),
 		InputSchemaJson: string(t.InputSchema), OutputSchemaJson: string(t.OutputSchema), ExtraJson: string(t.Extra),
 	}
 	if g := t.Method; g != nil {

@@ -42,7 +42,7 @@ func ServerOptions() []grpc.ServerOption {
 // variables and DNS service configs have no say. It connects when first used,
 // and again within a second of the server's return.
 func Dial(address string, creds credentials.TransportCredentials, more ...grpc.DialOption) (*grpc.ClientConn, error) {
-	if network, _ := SplitAddress(address); network == "tcp" {
+	if !strings.HasPrefix(address, "unix:") {
 		address = "passthrough:///" + address
 	}
 	return grpc.NewClient(address, append([]grpc.DialOption{
@@ -62,10 +62,3 @@ func DialLocal(address string, more ...grpc.DialOption) (*grpc.ClientConn, error
 	return Dial(address, insecure.NewCredentials(), more...)
 }
 
-// SplitAddress turns host:port, unix:PATH or unix://PATH into the arguments of net.Listen.
-func SplitAddress(address string) (network, rest string) {
-	if path, ok := strings.CutPrefix(address, "unix:"); ok {
-		return "unix", strings.TrimPrefix(path, "//")
-	}
-	return "tcp", address
-}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+
+	grpcdoor "github.com/postern/postern/internal/door/grpc"
+	mcpdoor "github.com/postern/postern/internal/door/mcp"
+	"github.com/postern/postern/internal/gate"
+	"github.com/postern/postern/internal/peer"
+	pb "github.com/postern/postern/proto/postern/v1"
+)
+
+// openAgent opens the half that makes calls: the outbound gate and its doors.
+func (s *sidecar) openAgent(context.Context) error {
+	agent := s.config.Agent
+	if agent == nil {
+		return nil
+	}
+	resolve := map[string][]string{}
+	for origin, addresses := range s.config.Resolve {
+		resolve[origin] = addresses
+	}
+	s.openOutbound(resolve)
+	if agent.Listen != "" {
+		if err := s.listen("agent.listen", agent.Listen, s.agentServer()); err != nil {
+			return err
+		}
+	}
+	if agent.MCP != "" {
+		return s.listen("agent.mcp", agent.MCP, s.agentHTTPServer())
+	}
+	return nil
+}
+
+func (s *sidecar) openOutbound(resolve map[string][]string) {
+	peers := peer.NewPool(s.identity, resolve)
+	s.onClose(peers.Close)
+	s.outbound = gate.NewOutbound(s.gateParts(), peers, s.config.Agent.Ceiling)
+}
+
+func (s *sidecar) agentServer() *grpcdoor.Server {
+	server := grpcdoor.NewServer(s.outbound, s.ready)
+	pb.RegisterStatusServiceServer(server, s.statusService())
+	return server
+}
+
+func (s *sidecar) agentHTTPServer() *http.Server {
+	mux, door := http.NewServeMux(), mcpdoor.New(s.outbound)
+	mux.Handle("/mcp", door)
+	mux.Handle("/mcp/", door)
+	server := s.httpServer(mux)
+	server.RegisterOnShutdown(door.EndSubscriptions)
+	return server
+}

@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	grpcdoor "github.com/postern/postern/internal/door/grpc"
+	"github.com/postern/postern/internal/gate"
+	"github.com/postern/postern/internal/wire"
+	pb "github.com/postern/postern/proto/postern/v1"
+)
+
+// openServe opens the half that serves tools: the upstreams, the inbound gate and the mTLS port.
+func (s *sidecar) openServe(context.Context) error {
+	serve := s.config.Serve
+	if serve == nil {
+		return nil
+	}
+	candidate, err := s.openCandidate()
+	if err != nil {
+		return err
+	}
+	tools, err := s.openUpstreams()
+	if err != nil {
+		return err
+	}
+	s.inbound = gate.NewInbound(s.gateParts(), gate.Service{
+		Tools: tools, Endpoint: serve.Endpoint, Headers: serve.ForwardHeaders, JWKS: s.config.JWKS, Candidate: candidate,
+	})
+	return s.listen("serve.listen", serve.Listen, s.peerServer())
+}
+
+func (s *sidecar) peerServer() *grpcdoor.Server {
+	// A connection keeps the certificates that it began with. Asking callers to
+	// reconnect well within a certificate's life lets any gRPC client outlast a
+	// rotation; calls in flight go on.
+	self := s.identity.Self()
+	age := min(max(self.NotAfter().Sub(self.NotBefore())/5, time.Second), 10*time.Minute)
+	server := grpcdoor.NewServer(s.inbound, s.ready, grpc.Creds(s.identity.ServerCredentials()),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: age, Time: 3 * wire.PingInterval, Timeout: wire.PingInterval}))
+	server.AcceptPeers(s.inbound)
+	pb.RegisterStatusServiceServer(server, s.statusService())
+	return server
+}

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/postern/postern/internal/wire"
+	pb "github.com/postern/postern/proto/postern/v1"
+)
+
+func init() { commands = append(commands, servicesCommand) }
+
+func servicesCommand() *cobra.Command {
+	var to connection
+	cmd := &cobra.Command{
+		Use: "services [SERVICE]", Short: "Show what each service claims, proved, is granted and has done", Args: cobra.MaximumNArgs(1),
+		RunE: to.run(func(cmd *cobra.Command, conn *grpc.ClientConn, args []string) error {
+			found, err := pb.NewToolServiceClient(conn).Discover(cmd.Context(), &pb.DiscoverRequest{Service: strings.Join(args, "")})
+			if err != nil {
+				return printRefusal(cmd, wire.ParseStatus(err))
+			}
+			if wantsJSON(cmd) {
+				return printMessage(cmd, found)
+			}
+			if len(found.GetServices()) == 0 {
+				printLine(cmd, "This caller has a role for no service.")
+			}
+			for _, report := range found.GetServices() {
+				printReport(cmd, report)
+			}
+			return nil
+		}),
+	}
+	to.addFlags(cmd)
+	return cmd
+}
+
+func printReport(cmd *cobra.Command, r *pb.ServiceReport) {
+	claims := "nothing"
+	if c := r.GetClaims(); c != nil {
+		var names []string
+		for _, t := range c.GetTools() {
+			names = append(names, t.GetName())
+		}
+		claims = fmt.Sprintf("to be %s at %s, with %s", c.GetName(), c.GetEndpoint(), cmp.Or(strings.Join(names, ", "), "no tools"))
+	}
+	record := r.GetTrackRecord()
+	printLine(cmd, "%s: %s", r.GetService(), standing(r))
+	printLine(cmd, "  claims    %s", claims)
+	printLine(cmd, "  identity  %s", describeIdentity(r.GetIdentity()))
+	printLine(cmd, "  granted   %s", cmp.Or(strings.Join(r.GetGranted(), ", "), "nothing"))
+	printLine(cmd, "  record    %d succeeded, %d failed, %d denied, %d results refused, %d times distrusted",
+		record.GetSucceeded(), record.GetFailed(), record.GetDenied(), record.GetResultsRefused(), record.GetDistrusted())
+}
+
+func standing(r *pb.ServiceReport) string {
+	switch problem := r.GetProblem(); {
+	case problem == nil:
+		return "reachable and trusted"
+	case problem.GetReason() == "":
+		return "unreachable: " + problem.GetMessage()
+	default:
+		return fmt.Sprintf("refused (%s): %s", problem.GetReason(), problem.GetMessage())
+	}
+}
+
+func describeIdentity(id *pb.Identity) string {
+	if id == nil {
+		return "not proved"
+	}
+	expires := id.GetExpires().AsTime()
+	return fmt.Sprintf("%s until %s (%s)", id.GetSubject(), expires.Format(time.RFC3339), time.Until(expires).Round(time.Second))
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/wire"
+	pb "github.com/postern/postern/proto/postern/v1"
+)
+
+func init() { commands = append(commands, statusCommand) }
+
+func statusCommand() *cobra.Command {
+	var to connection
+	var file string
+	cmd := &cobra.Command{
+		Use: "status", Short: "Diagnose a sidecar: identity, policy, tools and each service", Args: cobra.NoArgs,
+		Long: "Diagnose a sidecar. It exits 1 if the sidecar is not ready or has a problem of its own.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if file == "" {
+				return to.run(printStatus)(cmd, args)
+			}
+			conn, hangUp, err := dialConfigured(cmd.Context(), file)
+			if err != nil {
+				return err
+			}
+			defer hangUp()
+			return printStatus(cmd, conn, args)
+		},
+	}
+	to.addFlags(cmd)
+	cmd.Flags().StringVarP(&file, "config", "c", "", "ask the sidecar that runs with this `FILE`, even if it has no agent port")
+	cmd.MarkFlagsMutuallyExclusive("config", "addr", "identity")
+	return cmd
+}
+
+// dialConfigured reaches a sidecar's agent port or else, as that sidecar, its mTLS port.
+func dialConfigured(ctx context.Context, file string) (*grpc.ClientConn, func(), error) {
+	c, err := config.Load(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.Agent != nil {
+		return (&connection{addr: c.Agent.Listen}).open(ctx)
+	}
+	identity, err := openIdentity(ctx, c.Identity, zap.NewNop())
+	if err != nil {
+		return nil, nil, err
+	}
+	host, port, _ := net.SplitHostPort(c.Serve.Listen) // checked by Load
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "localhost"
+	}
+	conn, err := wire.Dial(net.JoinHostPort(host, port), identity.ClientCredentials())
+	if err != nil {
+		identity.Close()
+		return nil, nil, err
+	}
+	return conn, func() { _ = conn.Close(); identity.Close() }, nil
+}
+
+func printStatus(cmd *cobra.Command, conn *grpc.ClientConn, _ []string) error {
+	s, err := pb.NewStatusServiceClient(conn).GetStatus(cmd.Context(), &pb.GetStatusRequest{})
+	if err != nil {
+		return fmt.Errorf("the sidecar did not give its status: %w", wire.ParseStatus(err))
+	}
+	if wantsJSON(cmd) {
+		err = printMessage(cmd, s)
+	} else {
+		describeStatus(cmd, s)
+	}
+	if err == nil && len(s.GetProblems()) > 0 {
+		return exitFailed
+	}
+	return err
+}
+
+func describeStatus(cmd *cobra.Command, s *pb.GetStatusResponse) {
+	ready := "not ready"
+	if s.GetReady() {
+		ready = "ready"
+	}
+	printLine(cmd, "sidecar   %s, %s, version %s", cmp.Or(s.GetName(), "(not in the registry)"), ready, s.GetVersion())
+	printLine(cmd, "identity  %s", describeIdentity(s.GetIdentity()))
+	printLine(cmd, "policy    %s, loaded %s", s.GetPolicyHash(), s.GetPolicyLoaded().AsTime().Format(time.RFC3339))
+	for _, problem := range s.GetProblems() {
+		printLine(cmd, "PROBLEM   %s: %s", problem.GetPart(), problem.GetMessage())
+	}
+	for _, service := range s.GetServices() {
+		printLine(cmd, "service   %s: %s", service.GetService(), standing(service))
+	}
+}

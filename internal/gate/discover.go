@@ -1,0 +1,98 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/pkg/policy"
+)
+
+// discoverTimeout keeps one silent service from holding up the reports on the rest.
+const discoverTimeout = 10 * time.Second
+
+// Discover reports on c's service, or on all that the agent has a role for.
+// Claims from elsewhere, if given, are vetted in place of the service's own;
+// identity is still proved at the registered origin.
+func (g *Outbound) Discover(ctx context.Context, c *call.Call, claims *call.Catalog) ([]*call.Report, error) {
+	d := g.depart(c)
+	if denial := d.checkCaller(); denial != nil {
+		return nil, d.deny(denial)
+	}
+	services := []string{c.Service}
+	if c.Service == "" && claims != nil {
+		services[0] = claims.Name
+	} else if c.Service == "" {
+		services = g.Services()
+	}
+	ctx, cancel := context.WithTimeout(ctx, discoverTimeout)
+	defer cancel()
+	reports := make([]*call.Report, len(services))
+	forEach(services, func(i int, service string) {
+		reports[i] = &call.Report{Service: service, Claims: claims, Record: g.track.of(service)}
+		one := g.depart(to(c, service))
+		one.complete(reports[i], g.ceiling, one.inspect(ctx, reports[i]))
+	})
+	return reports, nil
+}
+
+// inspect fills in who the service proves to be and, unless r has claims, what it claims.
+func (d *departure) inspect(ctx context.Context, r *call.Report) error {
+	service, denial := d.policy.Route(&d.request)
+	if denial != nil {
+		return denial
+	}
+	link, err := d.outbound.peers.Link(ctx, service.Name, service.Origins)
+	if err != nil {
+		return err
+	}
+	defer link.Release()
+	r.Identity = link.Server()
+	if r.Claims == nil {
+		r.Claims, err = link.Catalog(ctx, d.policy.Hash(), "")
+	}
+	if denial := d.policy.VetServer(&d.request, identityOf(r.Identity)); denial != nil {
+		link.Shun()
+		return denial
+	}
+	return err
+}
+
+// complete vets a report's claims, unless there is a problem already, and cuts
+// them down to what the caller may see.
+func (p *passage) complete(r *call.Report, ceiling policy.Ceiling, problem error) {
+	if problem == nil {
+		if denial := p.policy.Vet(&p.request, identityOf(r.Identity), r.Claims.Announcement); denial != nil {
+			problem = denial
+		}
+	}
+	r.Problem = problem
+	if denial, ours := errors.AsType[*policy.Denial](problem); ours {
+		r.Problem = call.Deny(denial)
+	}
+	if r.Claims == nil {
+		return
+	}
+	shown, _ := p.policy.Discoverable(&p.request, ceiling, r.Claims.Announcement) // none, if it is refused
+	for _, definition := range shown {
+		request := p.request
+		request.Tool = definition.Name
+		if problem == nil && p.policy.Offer(&request, ceiling, r.Claims.Announcement) == nil {
+			r.Granted = append(r.Granted, definition.Name)
+		}
+	}
+	r.Claims = r.Claims.Only(shown)
+}
+
+// Discover reports on this service alone, which keeps no track record of itself.
+func (g *Inbound) Discover(_ context.Context, c *call.Call, claims *call.Catalog) ([]*call.Report, error) {
+	a := g.arrive(c)
+	if denial := a.checkParties(); denial != nil {
+		return nil, a.deny(denial)
+	}
+	r := &call.Report{Service: a.view.catalog.Name, Claims: cmp.Or(claims, a.view.catalog), Identity: g.Identity.Self()}
+	a.complete(r, nil, nil)
+	return []*call.Report{r}, nil
+}

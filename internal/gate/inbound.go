@@ -1,0 +1,119 @@
+package gate
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/pkg/audit"
+	"github.com/postern/postern/pkg/policy"
+)
+
+// Service is what the inbound gate stands in front of.
+type Service struct {
+	Tools Tools
+	// Endpoint is the URL to announce; by default the first registered origin.
+	Endpoint string
+	// Headers names the callers' headers that reach the tools.
+	Headers []string
+	// JWKS maps an issuer of user tokens to a file that stands in for its published keys.
+	JWKS map[string]string
+	// Candidate, if set, returns a policy that decides nothing, and whose differences are logged.
+	Candidate func() *policy.Policy
+}
+
+// Tools is the service's tool servers, as *upstream.Set is.
+type Tools interface {
+	call.Handler
+	// Tools returns the tools as last listed, and a version that changes with them.
+	Tools() ([]*call.Tool, string)
+	// Refresh lists them again.
+	Refresh(context.Context)
+}
+
+// Inbound is the gate on the serving side.
+type Inbound struct {
+	Parts
+	service  Service
+	latest   atomic.Pointer[view]
+	deriving sync.Mutex
+	inFlight inFlight
+	rates    rates
+	stale    *staleResults
+}
+
+// NewInbound returns the gate of a service.
+func NewInbound(parts Parts, service Service) *Inbound {
+	return &Inbound{Parts: parts, service: service, stale: newStaleResults()}
+}
+
+// arrival is one request's way through the inbound gate. Each step sets the next fields.
+type arrival struct {
+	passage
+	inbound  *Inbound
+	view     *view
+	tool     *call.Tool
+	access   *policy.Access
+	admitted *policy.Admitted
+	facts    []policy.Fact
+	decision policy.Decision
+	// allowed is the receipt of the record that let the call run.
+	allowed audit.Receipt
+	// messages is the rest of a client stream, and tookFirst says that the arguments came from it.
+	messages  func() ([]byte, error)
+	tookFirst bool
+}
+
+func (g *Inbound) arrive(c *call.Call) *arrival {
+	a := &arrival{passage: g.begin(audit.Inbound, c, c.Peer), inbound: g}
+	a.view = g.view(a.policy)
+	if c.Service == "" {
+		a.request.Service = a.view.catalog.Name
+	}
+	return a
+}
+
+// Call decides c, and runs it if it is allowed and its decision is in the audit log.
+func (g *Inbound) Call(ctx context.Context, c *call.Call) (*call.Result, error) {
+	a := g.arrive(c)
+	if denial := a.checkParties(); denial != nil {
+		return nil, a.deny(denial)
+	}
+	if denial := g.inFlight.enter(a.request.Caller.Subject); denial != nil {
+		return nil, a.deny(denial)
+	}
+	defer g.inFlight.leave(a.request.Caller.Subject)
+	if g.Audit.Err() != nil {
+		return nil, auditDown() // before any fact is fetched
+	}
+	if denial := a.reach(ctx); denial != nil {
+		return nil, a.refuse(denial)
+	}
+	if err := a.takeArguments(); err != nil {
+		return nil, err
+	}
+	if denial := a.admit(); denial != nil {
+		return nil, a.refuse(denial)
+	}
+	if denial := a.limit(); denial != nil {
+		return nil, a.refuse(denial)
+	}
+	a.decide(ctx)
+	if a.decision.Effect != policy.EffectAllow {
+		return nil, a.refuse(a.cannotRun())
+	}
+	if err := a.allow(); err != nil {
+		return nil, err
+	}
+	return a.conclude(a.run(ctx))
+}
+
+// Refuse records that a door could not decode c.
+func (g *Inbound) Refuse(c *call.Call, why error) error {
+	a := g.arrive(c)
+	if denial := a.checkCaller(); denial != nil {
+		return a.deny(denial)
+	}
+	return a.deny(malformed(why))
+}
