@@ -36,17 +36,18 @@ func strictOperators(node interpreter.InterpretableV2) (interpreter.Interpretabl
 		return node, nil
 	}
 	left, right := call.Args()[0], call.Args()[1]
-	if apply := operatorFor(call.Function(), left, right); apply != nil {
+	same := equal
+	if hasLiteralNull(left) || hasLiteralNull(right) {
+		same = equalOrNull
+	}
+	if apply := operatorFor(call.Function(), same); apply != nil {
 		return &operator{id: node.ID(), left: left, right: right, apply: apply}, nil
 	}
 	return node, nil
 }
 
-func operatorFor(function string, left, right interpreter.InterpretableV2) binaryFunc {
-	same := equal
-	if hasLiteralNull(left) || hasLiteralNull(right) {
-		same = equalOrNull
-	}
+// operatorFor returns the replacement of an operator, or nil. Same is the equality that it uses.
+func operatorFor(function string, same binaryFunc) binaryFunc {
 	switch function {
 	case operators.Equals:
 		return same

@@ -130,7 +130,7 @@ func (t *pathTree) hides(v *value) bool {
 	if t == nil {
 		return false
 	}
-	return t.whole || v.kind == stringKind || (v.kind == listKind && len(t.fields) > 0)
+	return t.whole || v.kind == stringKind || v.kind == numberKind || (v.kind == listKind && len(t.fields) > 0)
 }
 
 func (k *keeper) writeItems(v *value, here fieldPath, sensitive *pathTree) {

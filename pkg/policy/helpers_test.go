@@ -1,9 +1,16 @@
 package policy
 
 import (
+	"encoding/json"
+	"flag"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 )
 
 var testNow = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -102,4 +109,26 @@ func expectText(t *testing.T, text string, parts ...string) {
 			t.Errorf("%q is missing from: %s", part, text)
 		}
 	}
+}
+
+func toJSON(v any) []byte {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return text
+}
+
+func sortedKeys[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
+
+// checkProperty runs a property on a fixed sequence of inputs, unless -rapid.seed names another.
+func checkProperty(t *testing.T, checks int, property func(*rapid.T)) {
+	t.Helper()
+	for name, setting := range map[string]string{"rapid.seed": "1", "rapid.checks": strconv.Itoa(checks), "rapid.nofailfile": "true"} {
+		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
+			_ = f.Value.Set(setting)
+			defer func() { _ = f.Value.Set(f.DefValue) }()
+		}
+	}
+	rapid.Check(t, property)
 }

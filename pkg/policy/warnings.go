@@ -32,6 +32,10 @@ type linter struct {
 	// held are the roles that a workload or a user may have, and usable what enabled callers' roles allow.
 	held   map[string]bool
 	usable patternList
+	// risky has the tool entries that set a risk.
+	risky patternList
+	// blanketDenials are the deny rules with no roles and no condition.
+	blanketDenials []*rule
 }
 
 func (p *Policy) findWarnings() []Warning {
@@ -43,6 +47,7 @@ func (p *Policy) findWarnings() []Warning {
 		l.checkApprovers(p.fallback)
 	}
 	l.checkDimensions()
+	forEach(p.Entries(), l.checkRelay)
 	slices.SortFunc(l.found, func(a, b Warning) int {
 		return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line, strings.Compare(a.Message, b.Message))
 	})
@@ -62,6 +67,9 @@ func newLinter(p *Policy) *linter {
 		}
 	}
 	l.granted, l.usable = newPatternList(granted), newPatternList(usable)
+	risky := slices.DeleteFunc(slices.Clone(p.tools), func(t *toolEntry) bool { return t.risk == nil })
+	l.risky = newPatternList(mapped(risky, func(t *toolEntry) string { return t.pattern }))
+	l.blanketDenials = slices.DeleteFunc(slices.Clone(p.rules), func(r *rule) bool { return r.effect != EffectDeny || r.roles != nil || r.when != nil })
 	return l
 }
 
@@ -104,81 +112,12 @@ func (l *linter) uses(e *Entry, pattern string) bool {
 	if isTool := !strings.HasSuffix(pattern, "*"); isTool {
 		return allows(e.roles, pattern, true) && e.bars(pattern, l.plan(pattern)) == ""
 	}
-	return !e.forbidsAll(pattern) && slices.ContainsFunc(e.roles, func(r *role) bool { return anyOverlap(e.usable(r), []string{pattern}) })
-}
-
-func (l *linter) checkRule(r *rule) {
-	if why := l.cannotMatch(r); why != "" {
-		l.warn(r.pos, "rule %q can never match: %s", r.id, why)
-		return
-	}
-	for _, pattern := range r.tools {
-		if len(l.granted.within(pattern)) == 0 {
-			l.warn(r.pos, "rule %q can never match %s, which is not granted; check the spelling", r.id, pattern)
-		}
-	}
-	if r.effect == EffectAsk {
-		l.checkApprovers(r)
-	}
-}
-
-func (l *linter) cannotMatch(r *rule) string {
-	tools := l.granted.withinAny(r.tools)
-	switch {
-	case len(tools) == 0:
-		return "none of its tools is granted; check their spelling"
-	case len(l.usable.withinAny(tools)) == 0:
-		return "no caller's roles allow its tools"
-	case r.roles != nil && len(l.issuers) == 0 && !slices.ContainsFunc(r.roles, func(name string) bool { return l.held[name] }):
-		return "no caller has one of its roles, and there are no users"
-	case r.when.isNever():
-		return "its condition is never true"
-	}
-	if name := l.impossibleArgument(r, tools); name != "" {
-		return "it reads args." + name + ", which the schema does not allow"
-	}
-	return ""
-}
-
-// isNever reports whether a condition reads no variable and is not true.
-func (e *expression) isNever() bool {
-	if e == nil || len(e.reads) > 0 {
+	if e.ReadOnly && !slices.ContainsFunc(l.tools, func(t *toolEntry) bool {
+		return l.plan(t.pattern).ReadOnly && anyOverlap([]string{t.pattern}, []string{pattern})
+	}) {
 		return false
 	}
-	holds, _ := e.holds(new(variables))
-	return !holds
-}
-
-// impossibleArgument returns an argument that a rule reads and that no schema of its tools allows, if
-// the rule reads no other.
-func (l *linter) impossibleArgument(r *rule, tools []string) (name string) {
-	for _, read := range r.when.readsOf("args") {
-		if len(read.path) == 0 || !all(tools, func(tool string) bool { return l.plan(tool).refuses(read.path[0]) }) {
-			return ""
-		}
-		name = read.path[0]
-	}
-	return name
-}
-
-func (plan *toolPlan) refuses(argument string) bool {
-	return argument != each && slices.ContainsFunc(plan.schemas, func(s *schema) bool {
-		return s.root.AdditionalProperties == false && s.root.PatternProperties == nil && s.root.properties[argument] == nil
-	})
-}
-
-// checkApprovers warns of a role that may both make a call and approve it.
-func (l *linter) checkApprovers(r *rule) {
-	tools := newPatternList(l.granted.withinAny(r.tools))
-	for _, approver := range l.appendRoles(nil, r.approvers) {
-		both := slices.DeleteFunc(tools.withinAny(slices.Concat(approver.can.patterns(), approver.byContract.patterns())), func(tool string) bool {
-			return approver.cannot.covers(tool) || (r == l.fallback && l.plan(tool).ReadOnly)
-		})
-		if len(both) > 0 {
-			l.warn(r.pos, "the role %s can both call %s and approve it under %q, so two of its holders need nobody else; give approval to another role",
-				approver.name, slices.Min(both), r.id)
-		}
-	}
+	return !e.forbidsAll(pattern) && slices.ContainsFunc(e.roles, func(r *role) bool { return anyOverlap(e.usable(r), []string{pattern}) })
 }
 
 func (l *linter) checkTool(t *toolEntry) {
@@ -222,5 +161,12 @@ func (l *linter) checkDimensions() {
 				l.warn(t.pos, "%s is scoped by %s, for which no caller has a scope; check the spelling", t.pattern, arg.dimension.Name)
 			}
 		}
+	}
+}
+
+func (l *linter) checkRelay(e *Entry) {
+	if slices.ContainsFunc(l.issuers, func(i UserIssuer) bool { return i.Audience == e.RelaysApprovals }) {
+		l.warn(l.defined[definedName{"registry entry", e.Name}],
+			"%s relays approvals for the audience %s, which is that of the tokens that agents hold; give approvers an audience of their own", e.Name, e.RelaysApprovals)
 	}
 }
