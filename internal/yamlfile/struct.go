@@ -62,3 +62,19 @@ func (n Node) decodeStruct(v reflect.Value) error {
 	}
 	return err
 }
+
+// Key is a key that a struct takes.
+type Key struct {
+	Name     string
+	Required bool
+	Type     reflect.Type
+}
+
+// Keys returns the keys that a struct type takes, in the order of its fields.
+func Keys(t reflect.Type) (keys []Key) {
+	l := layoutOf(t)
+	for _, name := range l.keys {
+		keys = append(keys, Key{name, slices.Contains(l.required, name), t.FieldByIndex(l.fields[name]).Type})
+	}
+	return keys
+}
