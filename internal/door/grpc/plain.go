@@ -58,9 +58,9 @@ func (p *plain) handle(_ any, stream grpc.ServerStream) error {
 	return plainStatus(err)
 }
 
-// plainStatus gives a hidden method the code that stubs expect of a missing one.
+// plainStatus gives a hidden or missing method the code that stubs expect.
 func plainStatus(err error) error {
-	if d, ok := errors.AsType[*call.Denial](err); !ok || d.Reason != policy.ToolNotFound {
+	if d, ok := errors.AsType[*call.Denial](err); !ok || d.Reason != policy.ToolNotFound && d.Reason != policy.NotAdvertised {
 		return wire.Status(err)
 	}
 	s := status.Convert(wire.Status(err)).Proto()
