@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/postern/postern/internal/call"
@@ -19,7 +20,8 @@ type Step struct {
 	Replay *Outcome
 	// Refusal may be that the call is pending.
 	Refusal *call.Denial
-	// ApprovalID is set if the call has an approval, and Asked if that is new.
+	// ApprovalID is set if the call has an approval, or runs by a rule
+	// remembered from one. Asked says that the approval is new.
 	ApprovalID string
 	Asked      bool
 
@@ -164,14 +166,15 @@ func (l *Ledger) beginNew(tx *store.Tx, c *Call, q *Question) (Step, error) {
 	if err := l.checkRoom(tx, c); err != nil {
 		return Step{}, err
 	}
-	asks, covered, err := l.useRemembered(tx, c, q)
-	switch {
-	case err != nil:
+	asks, origin, err := l.useRemembered(tx, c, q)
+	if err != nil {
 		return Step{}, err
-	case covered:
-		return l.startKeyed(tx, c)
 	}
-	return l.ask(tx, newID(c.Service), c, q, asks)
+	if slices.ContainsFunc(asks, func(ask Ask) bool { return ask.Remembered == "" }) {
+		return l.ask(tx, newID(c.Service), c, q, asks)
+	}
+	run, err := l.startKeyed(tx, c)
+	return Step{Run: run, ApprovalID: origin}, err
 }
 
 // beginOpen goes on with an approval that is pending or approved.

@@ -59,22 +59,20 @@ func (v *viewer) seesEncoded(text []byte, seen map[string]bool) (bool, error) {
 }
 
 // gather shows what a scan found, until the page is full.
-func (v *viewer) gather(tx *store.Tx, hits []found, last int64) (page[*pb.Approval], error) {
-	p := page[*pb.Approval]{size: len(hits), next: last}
+func (v *viewer) gather(tx *store.Tx, hits []found, last int64) (p page[*pb.Approval], err error) {
+	p.size, p.next = len(hits), last
+	var shown map[string]*pb.Approval
 	for i, hit := range hits {
 		if p.full() {
 			p.next = hits[i-1].at
 			break
 		}
-		r, err := approvalByID(tx, hit.id)
-		if err != nil {
-			return p, err
+		if i%showBatch == 0 {
+			if shown, err = v.showAbridged(tx, hits[i:]); err != nil {
+				return p, err
+			}
 		}
-		m, err := v.show(tx, r, abridged)
-		if err != nil {
-			return p, err
-		}
-		p.add(m)
+		p.add(shown[hit.id])
 	}
 	return p, nil
 }

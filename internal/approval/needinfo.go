@@ -173,5 +173,5 @@ func (l *Ledger) addAnswer(tx *store.Tx, by *viewer, id, text string) (*pb.Appro
 	if err := errors.Join(l.move(tx, r, r.tally(), "answered"), l.announce(tx, r, "approval.answered")); err != nil {
 		return nil, err
 	}
-	return by.show(tx, r, whole)
+	return by.show(tx, r)
 }

@@ -74,8 +74,8 @@ func rememberedByID(tx *store.Tx, id string) (*remembered, error) {
 }
 
 // useRemembered spends a use of each remembered rule that stands in for one of
-// q's asks. It returns the asks, and whether none is left for approvers.
-func (l *Ledger) useRemembered(tx *store.Tx, c *Call, q *Question) (asks []Ask, covered bool, err error) {
+// q's asks. It returns the asks, and the approval that the last rule came from.
+func (l *Ledger) useRemembered(tx *store.Tx, c *Call, q *Question) (asks []Ask, origin string, err error) {
 	asks = slices.Clone(q.asks)
 	for i, ask := range asks {
 		if ask.Suggestion == nil {
@@ -83,18 +83,18 @@ func (l *Ledger) useRemembered(tx *store.Tx, c *Call, q *Question) (asks []Ask, 
 		}
 		rules, err := loadRemembered(tx, `pattern = $2 AND uses_left > 0`, pattern(c, q.contract(), ask))
 		if err != nil {
-			return nil, false, err
+			return nil, "", err
 		}
 		p, a := l.options.Policy(), newAudience(c, q)
 		if at := slices.IndexFunc(rules, func(m *remembered) bool { return m.covers(p, a, ask) }); at >= 0 {
-			asks[i].Remembered = rules[at].id
+			asks[i].Remembered, origin = rules[at].id, rules[at].ApprovalID
 			_, err = tx.Exec(`UPDATE remembered SET uses_left = uses_left - 1 WHERE id = $1`, rules[at].id)
 			if err = errors.Join(err, tx.Audit(rules[at].event(c, "remembered_rule_used"))); err != nil {
-				return nil, false, err
+				return nil, "", err
 			}
 		}
 	}
-	return asks, !slices.ContainsFunc(asks, func(ask Ask) bool { return ask.Remembered == "" }), nil
+	return asks, origin, nil
 }
 
 // syncRemembered keeps a rule for each suggestion that a quorum accepts, for as

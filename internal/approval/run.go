@@ -40,17 +40,17 @@ type Outcome struct {
 }
 
 // startKeyed starts a call that needs no approval.
-func (l *Ledger) startKeyed(tx *store.Tx, c *Call) (Step, error) {
+func (l *Ledger) startKeyed(tx *store.Tx, c *Call) (*Run, error) {
 	run := &Run{Args: c.Args, ledger: l, subject: c.Caller.Identity.Subject}
 	if c.Key == "" {
-		return Step{Run: run}, nil
+		return run, nil
 	}
 	run.id = strconv.FormatInt(tx.Now().UnixMicro(), 36) + rand.Text()[:12] // in order, to keep the index's writes together
 	deadline := tx.Now().Add(c.Timeout + grace)
 	_, err := tx.Exec(`INSERT INTO calls (id, state, subject, operation, key_hash, runner, deadline, purge_at, size)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0)`,
 		run.id, int64(running), run.subject, c.operation(), c.keyHash(), tx.Runner(), deadline, deadline.Add(l.options.Keep))
-	return Step{Run: run}, err
+	return run, err
 }
 
 func (l *Ledger) startApproved(tx *store.Tx, r *record, c *Call) (Step, error) {

@@ -92,7 +92,7 @@ func (s *Service) GetApproval(ctx context.Context, m *pb.GetApprovalRequest) (*p
 		return s.Ledger.store.View(ctx, func(tx *store.Tx) error {
 			r, err := v.find(tx, m.GetId())
 			if err == nil {
-				response.Approval, err = v.show(tx, r, whole)
+				response.Approval, err = v.show(tx, r)
 			}
 			return err
 		})

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -10,31 +11,65 @@ import (
 	pb "github.com/postern/postern/proto/postern/v1"
 )
 
-// How many bytes of arguments and facts a message may hold.
-const (
-	abridged = 16 << 10
-	whole    = 1 << 30
-)
+// abridged is the most bytes of arguments and facts that an approval has in a list.
+const abridged = 16 << 10
 
 // StateName returns the name of a state for people: "pending", "needs-info" and so on.
 func StateName(s State) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(s.String(), "APPROVAL_STATE_")), "_", "-")
 }
 
-// show returns what v may see of r, which must be visible to v.
-func (v *viewer) show(tx *store.Tx, r *record, limit int) (*pb.Approval, error) {
-	m := r.message()
+// show returns all that v may see of r, which must be visible to v.
+func (v *viewer) show(tx *store.Tx, r *record) (*pb.Approval, error) {
 	var args, facts []byte
-	found, err := tx.Get(`SELECT arguments, facts FROM calls WHERE id = $1 AND length(arguments) + coalesce(length(facts), 0) <= $2`,
-		store.Args(r.id, limit), &args, &facts)
-	m.ArgumentsJson, m.Abridged = string(args), !found
+	_, err := tx.Get(`SELECT arguments, facts FROM calls WHERE id = $1`, store.Args(r.id), &args, &facts)
+	return v.message(r, args, facts), err
+}
+
+// showBatch is how many approvals one query reads.
+const showBatch = 50
+
+var selectBatch = func() string {
+	fits, ids := fmt.Sprint("length(arguments) + coalesce(length(facts), 0) <= ", abridged), "$1"
+	for i := 2; i <= showBatch; i++ {
+		ids += fmt.Sprint(", $", i)
+	}
+	return `SELECT id, state, runner, deadline, document, CASE WHEN ` + fits + ` THEN arguments END,
+		CASE WHEN ` + fits + ` THEN facts END FROM calls WHERE id IN (` + ids + `)`
+}()
+
+// showAbridged is show for up to showBatch approvals.
+func (v *viewer) showAbridged(tx *store.Tx, hits []found) (map[string]*pb.Approval, error) {
+	ids, shown := make([]any, showBatch), map[string]*pb.Approval{}
+	for i := range ids {
+		ids[i] = hits[min(i, len(hits)-1)].id
+	}
+	return shown, tx.Each(selectBatch, ids, func(scan store.Scan) error {
+		var r record
+		var text, args, facts []byte
+		if err := scan(&r.id, &r.state, &r.runner, &r.deadline, &text, &args, &facts); err != nil {
+			return err
+		}
+		if err := decode(text, &r.document); err != nil {
+			return err
+		}
+		r.state = r.stateAt(tx.Now())
+		shown[r.id] = v.message(&r, args, facts)
+		return nil
+	})
+}
+
+// message is abridged if args is nil.
+func (v *viewer) message(r *record, args, facts []byte) *pb.Approval {
+	m := r.message()
+	m.ArgumentsJson, m.Abridged = string(args), args == nil
 	if rules, _ := v.rulesToJudge(r); len(rules) > 0 {
 		m.FactsJson, m.Risk, m.MayJudge = string(facts), r.Risk, isOpen(r.state)
-		if found {
+		if !m.Abridged {
 			m.Digest = r.digest()
 		}
 	}
-	return m, err
+	return m
 }
 
 func (r *record) message() *pb.Approval {

@@ -114,7 +114,7 @@ func (l *Ledger) judge(ctx context.Context, by *viewer, id, shown string, v verd
 				return err
 			}
 		}
-		m, err = by.show(tx, r, whole)
+		m, err = by.show(tx, r)
 		return err
 	})
 	return m, err

@@ -118,6 +118,8 @@ func (w *write) runIn(shared *Tx) error {
 			shared.failure = w.tx.failure // the cause, such as a full disk
 		}
 		return shared.failure
+	case shared.store.Shared():
+		return nil // an open savepoint costs PostgreSQL less than a round trip does
 	}
 	return execAll(shared, "RELEASE write")
 }
