@@ -113,9 +113,9 @@ func (v *viewer) rulesToJudge(r *record) (rules []string, err error) {
 	case len(rules) > 0:
 		return rules, nil
 	case v.isSelf(r.Audience):
-		return nil, refuse(policy.SelfApproval, "whoever makes a call, or issues its contract, cannot judge it; ask another approver")
+		return nil, refuse(policy.SelfApproval, "Whoever makes a call, or issues its contract, cannot judge it; ask another approver")
 	}
-	return nil, refuse(call.NotPermitted, "you hold none of the roles that may judge this call")
+	return nil, refuse(call.NotPermitted, "You hold none of the roles that may judge this call")
 }
 
 // find returns an approval that v sees.

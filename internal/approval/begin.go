@@ -138,7 +138,7 @@ func (r *record) settle(tx *store.Tx, c *Call) (Step, error) {
 	case r.state == expired && c.Resumes == "":
 		return Step{}, nil
 	case c.Resumes == "" && !bytes.Equal(r.operation, c.operation()):
-		return Step{}, refuse(policy.KeyReused, "this idempotency key belongs to a call with another tool or other arguments; use a new key")
+		return Step{}, refuse(policy.KeyReused, "This idempotency key belongs to a call with another tool or other arguments; use a new key")
 	case isOpen(r.state):
 		return Step{}, nil
 	}
@@ -202,7 +202,7 @@ func (l *Ledger) askAgain(tx *store.Tx, r *record, c *Call, q *Question) (Step, 
 	}
 	step, err := l.ask(tx, r.SupersededBy, c, q, q.asks)
 	if err == nil {
-		step.Refusal.Message = "the facts, rules or approvers have changed since this call was asked about; " + step.Refusal.Message
+		step.Refusal.Message = "The facts, rules or approvers have changed since this call was asked about. " + step.Refusal.Message
 	}
 	return step, err
 }

@@ -11,6 +11,7 @@ package approval
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -70,18 +71,18 @@ func NewLedger(options Options) *Ledger {
 }
 
 func refuse(reason policy.Reason, format string, args ...any) *call.Denial {
-	return call.Deny(policy.Deny(reason, format, args...))
+	return &call.Denial{Reason: reason, Message: sentences(fmt.Sprintf(format, args...))}
 }
 
 // notFound reads the same whether or not the approval exists.
 func notFound() error {
-	return refuse(call.ApprovalNotFound, "there is no such approval; check its ID, and whom you act as")
+	return refuse(call.ApprovalNotFound, "There is no such approval; check its ID, and whom you act as")
 }
 
 // Explain turns a failure of the store into the refusal that a caller gets.
 func Explain(err error) error {
 	if errors.Is(err, store.ErrUnavailable) {
-		return refuse(call.StoreUnavailable, "the service cannot reach its store; try again shortly")
+		return refuse(call.StoreUnavailable, "The service cannot reach its store; try again shortly")
 	}
 	return err
 }

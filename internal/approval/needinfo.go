@@ -156,13 +156,13 @@ func (l *Ledger) addAnswer(tx *store.Tx, by *viewer, id, text string) (*pb.Appro
 	case err != nil:
 		return nil, err
 	case !by.requested(r.Audience):
-		return nil, refuse(call.NotPermitted, "only the requester may answer")
+		return nil, refuse(call.NotPermitted, "Only the requester may answer")
 	case !isOpen(r.state):
 		return nil, r.closed()
 	case r.state != needsInfo:
-		return nil, refuse(call.ApprovalClosed, "the approval is %s, and no question about it is open", StateName(r.state))
+		return nil, refuse(call.ApprovalClosed, "The approval is %s, and no question about it is open", StateName(r.state))
 	case len(r.awaitedTools()) > 0:
-		return nil, refuse(policy.RequirementUnmet, "before you answer, call with success: %s", strings.Join(r.awaitedTools(), ", "))
+		return nil, refuse(policy.RequirementUnmet, "Before you answer, call with success: %s", strings.Join(r.awaitedTools(), ", "))
 	}
 	for _, v := range r.openNeeds() {
 		v.Answer = text

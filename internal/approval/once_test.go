@@ -100,7 +100,7 @@ func TestRejectionAndExpiry(t *testing.T) {
 		g.say("ann", id, nil)
 		equal(t, g.say("bob", id, &pb.JudgeRequest{Kind: reject}), "INVALID_ARGUMENTS")
 		equal(t, g.say("bob", id, &pb.JudgeRequest{Kind: reject, RuleRef: "R-7", Comment: "No receipt"}), "rejected")
-		equal(t, g.refused(g.resume("agent", id), policy.Rejected).Message, "an approver rejected the call under R-7. No receipt")
+		equal(t, g.refused(g.resume("agent", id), policy.Rejected).Message, "An approver rejected the call under R-7. No receipt.")
 		g.refused(g.begin(newCall("agent", "refund", small)), policy.Rejected)
 		equal(t, g.say("bob", id, nil), "APPROVAL_CLOSED")
 

@@ -27,7 +27,7 @@ func parsePageToken(token string) (before int64, err error) {
 		return math.MaxInt64, nil
 	}
 	if before, err = strconv.ParseInt(token, 36, 64); err != nil {
-		return 0, refuse(policy.InvalidArguments, "the page token is not one that a list returned")
+		return 0, refuse(policy.InvalidArguments, "The page token is not one that a list returned")
 	}
 	return before, nil
 }

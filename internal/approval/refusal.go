@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/pkg/policy"
@@ -16,10 +18,10 @@ func (r *record) refusal() *call.Denial {
 	case unknown:
 		d = outcomeUnknown("its answer was lost")
 	case expired:
-		d = refuse(policy.ApprovalExpired, "the approval expired at %s; make the call again to ask anew", r.Expires.Format(time.RFC3339))
+		d = refuse(policy.ApprovalExpired, "The approval expired at %s; make the call again to ask anew", r.Expires.Format(time.RFC3339))
 	case rejected:
 		v := r.Verdicts[len(r.Verdicts)-1]
-		d = refuse(policy.Rejected, "%s", sentences("an approver rejected the call under "+v.RuleRef, v.Comment))
+		d = refuse(policy.Rejected, "%s", sentences("An approver rejected the call under "+v.RuleRef, v.Comment))
 		d.Rule = v.Rules[0]
 	case needsInfo:
 		d = refuse(policy.ApprovalPending, "%s", r.needsMessage())
@@ -35,7 +37,7 @@ func (r *record) refusal() *call.Denial {
 }
 
 func outcomeUnknown(because string) *call.Denial {
-	return refuse(policy.OutcomeUnknown, "the call may or may not have run: %s. It will not be sent again; check its effect before making a new one", because)
+	return refuse(policy.OutcomeUnknown, "The call may or may not have run: %s. It will not be sent again; check its effect before making a new one", because)
 }
 
 func (r *record) pendingMessage() string {
@@ -45,7 +47,7 @@ func (r *record) pendingMessage() string {
 			messages, approvers = append(messages, ask.Message), append(approvers, strings.Join(ask.Approvers, " or "))
 		}
 	}
-	return sentences("the call waits for approval by "+strings.Join(slices.Compact(approvers), ", and by "), messages...)
+	return sentences("The call waits for approval by "+strings.Join(slices.Compact(approvers), ", and by "), sentences(messages...))
 }
 
 func (r *record) needsMessage() string {
@@ -56,19 +58,20 @@ func (r *record) needsMessage() string {
 	if tools := r.awaitedTools(); len(tools) > 0 {
 		parts = append(parts, "First call with success: "+strings.Join(tools, ", "))
 	}
-	return sentences("an approver needs more information", append(parts, "Then answer approval "+r.id)...)
+	return sentences("An approver needs more information", sentences(parts...), "Then answer approval "+r.id)
 }
 
-// sentences joins the parts that are not empty, with a full stop where one is missing.
-func sentences(text string, more ...string) string {
-	for _, part := range more {
+// sentences joins the parts that are not empty, each ending in a full stop or the like.
+func sentences(parts ...string) string {
+	var ended []string
+	for _, part := range parts {
 		if part = strings.TrimSpace(part); part == "" {
 			continue
 		}
-		if !strings.ContainsAny(text[len(text)-1:], ".?!") {
-			text += "."
+		if last, _ := utf8.DecodeLastRuneInString(part); !unicode.Is(unicode.Sentence_Terminal, last) {
+			part += "."
 		}
-		text += " " + part
+		ended = append(ended, part)
 	}
-	return text
+	return strings.Join(ended, " ")
 }

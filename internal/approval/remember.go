@@ -153,7 +153,7 @@ func (l *Ledger) withdraw(ctx context.Context, by *viewer, id string) error {
 			return err
 		}
 		if m == nil || !by.sees(m.Audience) {
-			return refuse(call.ApprovalNotFound, "there is no such remembered rule; it may have ended")
+			return refuse(call.ApprovalNotFound, "There is no such remembered rule; it may have ended")
 		}
 		return m.withdraw(tx, by.Party)
 	})

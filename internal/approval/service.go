@@ -179,17 +179,17 @@ func (v *verdict) problem() string {
 	needs := slices.Concat(v.Needs, v.Tools)
 	switch {
 	case verdictNames[v.Kind] == "":
-		return "a verdict must be approve, reject or need-info"
+		return "A verdict must be approve, reject or need-info"
 	case v.Kind == reject && v.RuleRef == "":
-		return "a rejection needs a rule_ref: the rule or standard that the call breaks"
+		return "A rejection needs a rule_ref: the rule or standard that the call breaks"
 	case v.Remember && v.Kind != approve:
-		return "only an approval can be remembered"
+		return "Only an approval can be remembered"
 	case (v.Kind == needInfo) != (len(needs) > 0):
-		return "need-info, and no other verdict, lists what is needed: questions, tools or both"
+		return "Need-info, and no other verdict, lists what is needed: questions, tools or both"
 	case slices.ContainsFunc(needs, func(need string) bool { return strings.TrimSpace(need) == "" }):
-		return "something that is needed is blank"
+		return "Something that is needed is blank"
 	case len(needs) > maxNeeds || len(v.Comment)+len(v.RuleRef)+len(strings.Join(needs, "")) > maxVerdictText:
-		return "a verdict may hold 4 KiB of text and 20 needs"
+		return "A verdict may hold 4 KiB of text and 20 needs"
 	}
 	return ""
 }
@@ -199,7 +199,7 @@ func (s *Service) Answer(ctx context.Context, m *pb.AnswerRequest) (*pb.AnswerRe
 	response := &pb.AnswerResponse{}
 	return response, s.change(ctx, m.GetUserToken(), m.GetId(), func(by *viewer) (err error) {
 		if strings.TrimSpace(m.GetAnswer()) == "" || len(m.GetAnswer()) > maxAnswer {
-			return refuse(policy.InvalidArguments, "an answer must have some text, and at most 8 KiB")
+			return refuse(policy.InvalidArguments, "An answer must have some text, and at most 8 KiB")
 		}
 		response.Approval, err = s.Ledger.answer(ctx, by, m.GetId(), m.GetAnswer())
 		return err

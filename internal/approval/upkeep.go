@@ -22,7 +22,7 @@ func (l *Ledger) checkRoom(tx *store.Tx, c *Call) error {
 		return err
 	}
 	if size >= l.options.MaxStored {
-		return refuse(policy.RateLimited, "this caller's stored approvals and results have reached %d bytes; "+
+		return refuse(policy.RateLimited, "This caller's stored approvals and results have reached %d bytes; "+
 			"wait for old ones to be deleted, or have serve.approvals.max_stored_mb raised", l.options.MaxStored)
 	}
 	return nil
@@ -34,7 +34,7 @@ func (l *Ledger) checkPending(tx *store.Tx, c *Call) error {
 		return err
 	}
 	if open >= l.options.MaxPending {
-		return refuse(policy.RateLimited, "this caller already has %d open approvals; wait until some are judged and resumed, or expire", open)
+		return refuse(policy.RateLimited, "This caller already has %d open approvals; wait until some are judged and resumed, or expire", open)
 	}
 	return nil
 }

@@ -107,7 +107,7 @@ func (l *Ledger) judge(ctx context.Context, by *viewer, id, shown string, v verd
 			return cmp.Or(err, fault)
 		}
 		if shown != "" && shown != r.digest() {
-			return refuse(call.ApprovalChanged, "the approval is not as it was shown to you; look at it again")
+			return refuse(call.ApprovalChanged, "The approval is not as it was shown to you; look at it again")
 		}
 		if !r.alreadyHas(&v) {
 			if err := l.addVerdict(tx, r, &v, by.policy, shown); err != nil {
@@ -131,9 +131,9 @@ func (l *Ledger) addVerdict(tx *store.Tx, r *record, v *verdict, p *policy.Polic
 	case !isOpen(r.state):
 		return r.closed()
 	case len(r.Verdicts) >= maxVerdicts && v.Kind != reject:
-		return refuse(policy.RateLimited, "the approval has had %d verdicts and can now only be rejected", maxVerdicts)
+		return refuse(policy.RateLimited, "The approval has had %d verdicts and can now only be rejected", maxVerdicts)
 	case v.Remember && !slices.ContainsFunc(r.Asks, func(ask Ask) bool { return ask.Suggestion != nil && slices.Contains(v.Rules, ask.Rule) }):
-		return refuse(policy.InvalidArguments, "the approval suggests no rule that you could accept; approve it without remember")
+		return refuse(policy.InvalidArguments, "The approval suggests no rule that you could accept; approve it without remember")
 	}
 	r.Verdicts = append(r.Verdicts, *v)
 	r.state = r.tally()
@@ -145,9 +145,9 @@ func (r *record) closed() error {
 	if r.state == expired {
 		return r.refusal()
 	}
-	d := refuse(call.ApprovalClosed, "the approval is already %s", StateName(r.state))
+	d := refuse(call.ApprovalClosed, "The approval is already %s", StateName(r.state))
 	if d.ApprovalID = r.id; r.state == superseded {
-		d.Message += "; see " + r.SupersededBy
+		d.Message += " See " + r.SupersededBy + "."
 	}
 	return d
 }

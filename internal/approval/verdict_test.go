@@ -73,7 +73,7 @@ func TestNeedInfo(t *testing.T) {
 		equal(t, g.say("ann", id, &pb.JudgeRequest{Kind: needInfo, Needs: []string{"Why?"}, NeedsTools: []string{"shop/order"}}), "needs-info")
 		equal(t, g.say("bob", id, nil), "needs-info")
 		equal(t, g.refused(g.resume("agent", id), policy.ApprovalPending).Message,
-			"an approver needs more information. Why? First call with success: order. Then answer approval "+id)
+			"An approver needs more information. Why? First call with success: order. Then answer approval "+id+".")
 
 		g.Succeeded(party("agent"), "", "order", tooEarly)
 		g.Succeeded(party("other"), "", "order", time.Now())

@@ -73,20 +73,24 @@ func (l *Ledger) poll(ctx context.Context, id string, look func() (bool, error))
 	}
 }
 
-// Await returns once an approval no longer waits for verdicts, or with the
-// error of ctx or of allowed, which it asks several times a second.
-func (l *Ledger) Await(ctx context.Context, id string, allowed func() error) error {
-	return l.poll(ctx, id, func() (over bool, err error) {
+// Await returns once an approval no longer waits for verdicts, and reports false
+// if that is because it waits for the requester. It fails with the error of ctx
+// or of allowed, which it asks several times a second.
+func (l *Ledger) Await(ctx context.Context, id string, allowed func() error) (decided bool, err error) {
+	err = l.poll(ctx, id, func() (over bool, err error) {
 		if err := allowed(); err != nil {
 			return true, err
 		}
 		err = l.store.View(ctx, func(tx *store.Tx) error {
 			r, err := latest(tx, id)
-			over = err != nil || r.state != pending
+			if err == nil {
+				over, decided = r.state != pending, r.state != needsInfo
+			}
 			return err
 		})
 		return over, err
 	})
+	return decided, err
 }
 
 // awaitRun returns how a running call ends, or an empty Step if it is released.

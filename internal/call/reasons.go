@@ -10,6 +10,8 @@ const (
 	ApprovalChanged policy.Reason = "APPROVAL_CHANGED"
 	// ApprovalClosed refuses a verdict or an answer that comes too late.
 	ApprovalClosed policy.Reason = "APPROVAL_CLOSED"
+	// NoReplay refuses a repeat of a stream that has run once.
+	NoReplay policy.Reason = "NO_REPLAY"
 	// NotPermitted refuses a party that may see something but not do this to it.
 	NotPermitted policy.Reason = "NOT_PERMITTED"
 )

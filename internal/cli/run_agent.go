@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/postern/postern/internal/approval"
 	grpcdoor "github.com/postern/postern/internal/door/grpc"
 	mcpdoor "github.com/postern/postern/internal/door/mcp"
 	"github.com/postern/postern/internal/gate"
@@ -42,6 +43,7 @@ func (s *sidecar) openOutbound(resolve map[string][]string) {
 func (s *sidecar) agentServer() *grpcdoor.Server {
 	server := grpcdoor.NewServer(s.outbound, s.ready)
 	pb.RegisterStatusServiceServer(server, s.statusService())
+	pb.RegisterApprovalServiceServer(server, &approval.Fleet{Peers: s.outbound, Draining: s.draining.Load})
 	return server
 }
 

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/postern/postern/internal/approval"
 	grpcdoor "github.com/postern/postern/internal/door/grpc"
 	"github.com/postern/postern/internal/gate"
 	"github.com/postern/postern/internal/wire"
@@ -27,10 +28,21 @@ func (s *sidecar) openServe(context.Context) error {
 	if err != nil {
 		return err
 	}
+	db, err := s.openStore()
+	if err != nil {
+		return err
+	}
+	ledger, err := s.openLedger(db)
+	if err != nil {
+		return err
+	}
 	s.inbound = gate.NewInbound(s.gateParts(), gate.Service{
 		Tools: tools, Endpoint: serve.Endpoint, Headers: serve.ForwardHeaders, JWKS: s.config.JWKS, Candidate: candidate,
+		Ledger: ledger, Draining: s.draining.Load,
 	})
-	return s.listen("serve.listen", serve.Listen, s.peerServer())
+	server := s.peerServer()
+	pb.RegisterApprovalServiceServer(server, &approval.Service{Ledger: ledger, Gate: s.inbound, Draining: s.draining.Load})
+	return s.listen("serve.listen", serve.Listen, server)
 }
 
 func (s *sidecar) peerServer() *grpcdoor.Server {

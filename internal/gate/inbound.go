@@ -4,7 +4,9 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/postern/postern/internal/approval"
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/pkg/audit"
 	"github.com/postern/postern/pkg/policy"
@@ -13,6 +15,10 @@ import (
 // Service is what the inbound gate stands in front of.
 type Service struct {
 	Tools Tools
+	// Ledger holds approvals and idempotency keys.
+	Ledger *approval.Ledger
+	// Draining ends waits for approval, so that they do not hold up a shutdown.
+	Draining func() bool
 	// Endpoint is the URL to announce; by default the first registered origin.
 	Endpoint string
 	// Headers names the callers' headers that reach the tools.
@@ -63,6 +69,8 @@ type arrival struct {
 	// messages is the rest of a client stream, and tookFirst says that the arguments came from it.
 	messages  func() ([]byte, error)
 	tookFirst bool
+	// sent says that the tool server may have seen the call, and lost that it gave no answer.
+	sent, lost bool
 }
 
 func (g *Inbound) arrive(c *call.Call) *arrival {
@@ -87,6 +95,11 @@ func (g *Inbound) Call(ctx context.Context, c *call.Call) (*call.Result, error) 
 	if g.Audit.Err() != nil {
 		return nil, auditDown() // before any fact is fetched
 	}
+	if c.Approval != "" {
+		if err := a.restore(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if denial := a.reach(ctx); denial != nil {
 		return nil, a.refuse(denial)
 	}
@@ -96,17 +109,41 @@ func (g *Inbound) Call(ctx context.Context, c *call.Call) (*call.Result, error) 
 	if denial := a.admit(); denial != nil {
 		return nil, a.refuse(denial)
 	}
+	return a.judge(ctx)
+}
+
+// judge runs checks 12 to 16. A plain call that the rules allow never touches the store.
+func (a *arrival) judge(ctx context.Context) (*call.Result, error) {
+	recorded := a.call.Key != "" || a.call.Approval != ""
+	if recorded && a.recallsFirst() {
+		if step, err := a.recall(ctx); err != nil || step != (approval.Step{}) {
+			return a.answerFrom(step, err)
+		}
+	}
 	if denial := a.limit(); denial != nil {
 		return nil, a.refuse(denial)
 	}
-	a.decide(ctx)
-	if a.decision.Effect != policy.EffectAllow {
-		return nil, a.refuse(a.cannotRun())
+	switch a.decide(ctx); {
+	case a.decision.Effect == policy.EffectDeny:
+		return a.denyUnlessDone(ctx)
+	case a.decision.Effect == policy.EffectAsk || recorded:
+		return a.runOnce(ctx)
 	}
+	return a.execute(ctx)
+}
+
+// execute is check 16: it records the decision, runs the call and records how it ended.
+func (a *arrival) execute(ctx context.Context) (*call.Result, error) {
 	if err := a.allow(); err != nil {
 		return nil, err
 	}
-	return a.conclude(a.run(ctx))
+	began := time.Now()
+	result, err := a.run(ctx)
+	a.noteEnd(result, err)
+	if result, err = a.conclude(result, err); err == nil && !result.IsError && !result.Degraded {
+		a.inbound.service.Ledger.Succeeded(a.party(a.request.User), a.call.Task, a.request.Tool, began)
+	}
+	return result, err
 }
 
 // Refuse records that a door could not decode c.

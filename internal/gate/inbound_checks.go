@@ -80,7 +80,7 @@ func (a *arrival) takeArguments() error {
 	if a.messages = c.More; c.More == nil {
 		return nil
 	}
-	if _, err := method.Canonical(noArguments); err == nil && !a.access.Settings.ReadsArguments {
+	if _, err := method.Canonical(noArguments); err == nil && !a.access.Settings.ReadsArguments && !a.asksAnyway() {
 		return nil
 	}
 	first, err := c.More()
@@ -90,6 +90,13 @@ func (a *arrival) takeArguments() error {
 	}
 	a.request.Args, a.tookFirst = first, true
 	return err
+}
+
+// asksAnyway reports whether a tool whose rules read no arguments asks for
+// approval, which can then only be of its first message.
+func (a *arrival) asksAnyway() bool {
+	admitted, denial := a.access.Admit(noArguments)
+	return denial == nil && (len(admitted.Facts()) > 0 || admitted.Decide(nil).Effect == policy.EffectAsk)
 }
 
 // admit runs checks 10 and 11 on the arguments as the tool server will read them.
@@ -111,7 +118,7 @@ func (a *arrival) admit() (denial *policy.Denial) {
 // limit is the part of check 12 about rates.
 func (a *arrival) limit() *policy.Denial {
 	limit := a.access.Settings.Limit
-	if limit.Calls == 0 {
+	if limit.Calls == 0 || a.call.Approval != "" { // a resumed call was counted when it asked
 		return nil
 	}
 	return a.inbound.rates.take(rateKey{a.verified().Owner(), a.request.Tool}, limit, a.request.Now)

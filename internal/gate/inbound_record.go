@@ -70,7 +70,9 @@ func (a *arrival) allow() (err error) {
 	if err != nil {
 		return auditDown()
 	}
-	a.compare(&r)
+	if a.decision.Effect == policy.EffectAllow { // an ask was compared when it was made
+		a.compare(&r)
+	}
 	return nil
 }
 

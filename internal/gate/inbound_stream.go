@@ -63,8 +63,8 @@ func (s *stream) next() (args []byte, err error) {
 }
 
 // again runs checks 1 to 11 on args by today's policy and the time now.
-func (s *stream) again(ctx context.Context, args []byte) (*arrival, *policy.Denial) {
-	next := s.inbound.arrive(s.call)
+func (a *arrival) again(ctx context.Context, c *call.Call, args []byte) (*arrival, *policy.Denial) {
+	next := a.inbound.arrive(c)
 	next.request.Args = args
 	if denial := next.checkParties(); denial != nil {
 		return next, denial
@@ -76,7 +76,7 @@ func (s *stream) again(ctx context.Context, args []byte) (*arrival, *policy.Deni
 }
 
 func (s *stream) checkMessage(args []byte) ([]byte, error) {
-	next, denial := s.again(s.watch.ctx, args)
+	next, denial := s.again(s.watch.ctx, s.call, args)
 	if denial != nil {
 		return nil, next.refuse(denial)
 	}
@@ -93,7 +93,7 @@ func (s *stream) checkMessage(args []byte) ([]byte, error) {
 // recheck ends the stream unless the call would be let in now. Rules are run
 // again only under a new policy, which may not turn an allow into an ask either.
 func (s *stream) recheck(ctx context.Context) error {
-	next, denial := s.again(ctx, s.request.Args)
+	next, denial := s.again(ctx, s.call, s.request.Args)
 	if denial == nil && next.policy != s.judged.Load().policy {
 		if next.decide(ctx); next.decision.Effect == policy.EffectAllow || next.decision.Effect == s.decision.Effect {
 			s.judged.Store(next)

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/postern/postern/internal/approval"
+	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/pkg/audit"
+)
+
+// openStore opens the service's store. Calls that need none go on while it is down.
+func (s *sidecar) openStore() (*store.Store, error) {
+	db, err := store.Open(store.Options{
+		URL: s.config.Store.Postgres(), Dir: s.config.DataDir, Service: s.name, Audit: s.appendSynced, Log: s.log,
+		Schemas: []store.Schema{approval.Schema},
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.onClose(func() { _ = db.Close() }) // every commit is on disk already
+	s.watch("store", false, db.Health)
+	return db, nil
+}
+
+// appendSynced syncs once, after the last of the records.
+func (s *sidecar) appendSynced(records []*audit.Record) (err error) {
+	for i := 0; i < len(records)-1 && err == nil; i++ {
+		_, err = s.audit.Append(records[i])
+	}
+	if err == nil {
+		_, err = s.audit.AppendSynced(records[len(records)-1])
+	}
+	return err
+}
+
+func (s *sidecar) openLedger(db *store.Store) (_ *approval.Ledger, err error) {
+	limits := s.config.Serve.Approvals
+	options := approval.Options{
+		Store: db, Policy: s.policy.Current, Log: s.log,
+		Keep: time.Duration(limits.Keep), MaxPending: limits.MaxPending, MaxStored: int64(limits.MaxStoredMB) << 20,
+	}
+	if hook := s.config.Serve.Webhook; hook != nil {
+		if options.Webhook, err = approval.NewWebhook(hook.URL, hook.SecretFile); err != nil {
+			return nil, err
+		}
+	}
+	return approval.NewLedger(options), nil
+}
