@@ -32,6 +32,10 @@ lint: $(VENV)
 interop: $(VENV) $(NODE_MODULES)
 	go test -tags interop -timeout 40m $$(grep -rlE '^//go:build .*\binterop' --include='*_test.go' . | xargs -n1 dirname | sort -u)
 
+bench-quick: build
+	@CGO_ENABLED=0 go build -C bench -o ../bin/bench .
+	@bin/bench -root . $(ARGS)
+
 generate:
 	buf generate
 
