@@ -39,7 +39,7 @@ func (d *Door) callTool(ctx context.Context, r *request, send sender) (any, erro
 	}
 	result, err := d.run(ctx, r, c, send)
 	switch {
-	case hidden(err):
+	case r.hidden(err):
 		return nil, unknown(mcpwire.CodeInvalidParams, "Unknown tool", r.params.Name)
 	case err != nil:
 		text, about := explain(err)
@@ -87,7 +87,7 @@ func textBlock(text string) []byte {
 func (d *Door) getPrompt(ctx context.Context, r *request, send sender) (any, error) {
 	result, err := d.run(ctx, r, r.named(), send)
 	switch {
-	case hidden(err):
+	case r.hidden(err):
 		return nil, unknown(mcpwire.CodeInvalidParams, "Unknown prompt", r.params.Name)
 	case err != nil:
 		return nil, err
@@ -109,7 +109,7 @@ func (d *Door) readResource(ctx context.Context, r *request, send sender) (any, 
 		return nil, err
 	}
 	result, err := d.run(ctx, r, c, send)
-	if failure, ok := errors.AsType[*call.Failure](err); hidden(err) || ok && failure.Code == codes.NotFound {
+	if failure, ok := errors.AsType[*call.Failure](err); r.hidden(err) || ok && failure.Code == codes.NotFound {
 		return nil, r.noResource()
 	} else if err != nil {
 		return nil, err
@@ -175,9 +175,20 @@ func resourceContents(uri string, result *call.Result) (contents []any, ok bool)
 	return contents, !result.IsError
 }
 
-func hidden(err error) bool {
+// hidden reports whether err says that the name is unknown. At the endpoint
+// of all services, the service is part of the name.
+func (r *request) hidden(err error) bool {
 	denial, ok := errors.AsType[*call.Denial](err)
-	return ok && denial.Reason == policy.ToolNotFound
+	if !ok {
+		return false
+	}
+	switch denial.Reason {
+	case policy.ServiceNotRegistered:
+		return r.call.Service == ""
+	case policy.NotAdvertised: // a model is told this of a tool; a client needs the protocol's code
+		return r.Method != "tools/call"
+	}
+	return denial.Reason == policy.ToolNotFound
 }
 
 func unknown(code int, what, name string) *mcpwire.Error {
