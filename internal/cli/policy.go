@@ -21,7 +21,7 @@ func init() { commands = append(commands, policyCommand) }
 
 func policyCommand() *cobra.Command {
 	return group("policy", "Draft, check, test, explain and replay a policy",
-		policyCheckCommand(), policyTestCommand(), policyExplainCommand(), policyReplayCommand())
+		policyInitCommand(), policyCheckCommand(), policyTestCommand(), policyExplainCommand(), policyReplayCommand())
 }
 
 // policyReport is what policy check finds. An error has a file and a line unless the policy cannot be read.

@@ -30,6 +30,9 @@ func logged(r *audit.Record) Answer {
 
 // decide returns what p answers, or why that cannot be told.
 func decide(p *policy.Policy, r *audit.Record) (Answer, error) {
+	if r.PolicyHash == p.Hash() { // The very policy that answered: gaps in the log do not matter.
+		return logged(r), nil
+	}
 	if r.Kind == audit.KindSummary {
 		return Answer{}, errors.New("these repeated denials were only counted")
 	}
@@ -102,9 +105,11 @@ func deniedByTheService(r *audit.Record) bool { return cause(r) == policy.NotAdv
 func lacks(p *policy.Policy, r *audit.Record, req *policy.Request) error {
 	switch {
 	case r.Gate != audit.Inbound:
-		return errors.New("the caller's sidecar refused it, so the service never saw it")
+		return errors.New("it may now pass the caller's sidecar, and the service never saw it")
 	case r.Truncated:
 		return errors.New("the record was too long, and is cut")
+	case req.User == nil && cause(r) == policy.UserNotAllowed:
+		return errors.New("its user token was not verified")
 	case req.Task != "" && req.Contract == nil && cause(r) != policy.ContractInvalid:
 		return errors.New("the log does not have its contract")
 	case (req.User != nil || req.Contract != nil) && p.Reads(r.FullTool(), "user", "claims"):

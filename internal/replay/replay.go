@@ -70,13 +70,13 @@ func Run(p *policy.Policy, entries iter.Seq2[*audit.Entry, error]) (*Report, err
 		}
 		finding := Finding{Caller: cmp.Or(r.Caller, r.Subject), Tool: r.FullTool(), Was: logged(r)}
 		switch now, err := decide(p, r); {
-		case err == nil && finding.Was.differs(now):
-			finding.Now = now
-			report.Changed += changes.add(finding, r)
-		case err != nil && r.PolicyHash != p.Hash():
+		case err != nil:
 			finding.Why = err.Error()
 			report.Unknown += unknowns.add(finding, r)
-		default: // With the very policy that made a decision, gaps in the log do not matter.
+		case finding.Was.differs(now):
+			finding.Now = now
+			report.Changed += changes.add(finding, r)
+		default:
 			report.Same += calls(r)
 		}
 	}
