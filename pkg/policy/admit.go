@@ -110,14 +110,14 @@ func (a *Admitted) readArguments(text []byte) *Denial {
 	if err == nil && announced != nil {
 		err = announced.check(a.vars.args)
 	}
-	return invalidArguments(err)
+	return a.invalidArguments(err)
 }
 
-func invalidArguments(err error) *Denial {
+func (a *Admitted) invalidArguments(err error) *Denial {
 	if err == nil {
 		return nil
 	}
-	return Deny(InvalidArguments, "The arguments are not valid: %v. Correct them and call again.", err).Because("%s", redacted(err.Error()))
+	return Deny(InvalidArguments, "The arguments are not valid: %v. Correct them and call again.", err).Because("%s", a.plan.redacted(err.Error()))
 }
 
 func (plan *toolPlan) checkArguments(args *value) error {

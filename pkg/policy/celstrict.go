@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
@@ -32,6 +33,9 @@ type binaryFunc func(a, b ref.Val, m *meter) ref.Val
 // strictOperators is a CEL decorator that puts this file's operators in place.
 func strictOperators(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 	call, ok := node.(interpreter.InterpretableCall)
+	if ok && call.Function() == overloads.Size {
+		return &operator{id: node.ID(), left: call.Args()[0], right: interpreter.NewConstValue(0, types.NullValue), apply: meteredSize}, nil
+	}
 	if !ok || len(call.Args()) != 2 {
 		return node, nil
 	}
@@ -112,6 +116,15 @@ func (o *operator) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	return o.apply(a, b, m.(*meter))
 }
 
+// meteredSize is the function size, which has to count a string's characters.
+func meteredSize(v, _ ref.Val, m *meter) ref.Val {
+	m.spend(textSteps(v))
+	if sized, ok := v.(traits.Sizer); ok {
+		return sized.Size()
+	}
+	return types.NewErr("%s has no size", v.Type().TypeName())
+}
+
 func mismatch(a, b ref.Val) ref.Val {
 	return types.NewErr("cannot compare or combine %s and %s", a.Type().TypeName(), b.Type().TypeName())
 }
@@ -153,7 +166,7 @@ func equal(a, b ref.Val, m *meter) ref.Val {
 
 func textSteps(v ref.Val) int {
 	text, _ := v.(types.String)
-	return len(text) / 256
+	return len(text) / 64
 }
 
 func equalLists(a, b traits.Lister, m *meter) ref.Val {

@@ -84,11 +84,10 @@ func (o celObject) Contains(key ref.Val) ref.Val {
 	return types.Bool(found)
 }
 
-func (o celObject) Iterator() traits.Iterator {
-	keys := mapped(o.object.items, func(m *value) string { return m.key })
-	slices.Sort(keys) // The order of members must not change a decision.
-	return types.NewStringList(toCEL{}, keys).Iterator()
-}
+// keys are sorted, since the order of members must not change a decision.
+func (o celObject) keys() traits.Lister { return types.NewStringList(toCEL{}, o.object.keys()) }
+
+func (o celObject) Iterator() traits.Iterator { return o.keys().Iterator() }
 
 func (o celObject) Size() ref.Val               { return types.Int(len(o.object.items)) }
 func (o celObject) Type() ref.Type              { return types.MapType }

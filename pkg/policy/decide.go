@@ -119,7 +119,7 @@ func (a *Admitted) conclude(m *matches) Decision {
 		message := cmp.Or(m.deny.message.render(&a.vars), "The rule "+m.deny.id+" forbids this call. Do not repeat it unchanged.")
 		return (&Denial{Reason: RuleDenied, Rule: m.deny.id, Message: message}).Decision()
 	case m.err != nil:
-		return ruleError(m.failed, m.err).Decision()
+		return a.ruleError(m.failed, m.err).Decision()
 	case len(m.asks) > 0:
 		return a.ask(m.asks)
 	case m.allow != nil:
@@ -133,12 +133,12 @@ func (a *Admitted) conclude(m *matches) Decision {
 	}
 }
 
-func ruleError(failed *rule, err error) *Denial {
+func (a *Admitted) ruleError(failed *rule, err error) *Denial {
 	d := Deny(RuleError, "The policy could not be evaluated for this call. Check that every argument is present and of the right type; if so, try later or tell the policy's owner.")
 	if failed != nil {
 		d.Rule = failed.id
 	}
-	return d.Because("%s", redacted(strings.ReplaceAll(err.Error(), "\n", "; ")))
+	return d.Because("%s", a.plan.redacted(strings.ReplaceAll(err.Error(), "\n", "; ")))
 }
 
 func (a *Admitted) ask(rules []*rule) Decision {

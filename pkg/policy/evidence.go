@@ -39,8 +39,8 @@ type Gaps struct {
 var builtinRedactor = sync.OnceValue(func() *detect.Redactor { return detect.NewRedactor(detect.Builtins()...) })
 
 // redacted makes text that may quote a call's data fit for the audit log.
-func redacted(text string) string {
-	return clipped(builtinRedactor().Redact(clipped(text, 16*maxKeptSize)), maxKeptSize)
+func (plan *toolPlan) redacted(text string) string {
+	return clipped(plan.redactor.Redact(clipped(text, 16*maxKeptSize)), maxKeptSize)
 }
 
 // Evidence returns what to log of the call. After Decide it has the facts too.
@@ -181,6 +181,9 @@ type pathList struct {
 func (l *pathList) add(p fieldPath) {
 	if l.overflowed {
 		return
+	}
+	if l.paths == nil {
+		l.paths = make([]string, 0, 8)
 	}
 	if text := p.String(); !slices.Contains(l.paths, text) {
 		l.paths = append(l.paths, text)

@@ -64,6 +64,9 @@ func requireList(v ref.Val) ref.Val {
 }
 
 func keysOf(v ref.Val) ref.Val {
+	if object, ok := v.(celObject); ok {
+		return object.keys()
+	}
 	object, ok := v.(traits.Mapper)
 	if !ok {
 		return types.NewErr("%s has no keys", v.Type().TypeName())

@@ -29,6 +29,8 @@ func TestConditions(t *testing.T) {
 		{`args.env == null`, `{"env":"x"}`, no},
 		{`args.env == null`, `{"env":null}`, yes},
 		{`args.a == args.b`, `{"a":null,"b":1}`, fails},
+		{`size(args.a) + args.s.size() == 3`, `{"a":[1],"s":"éé"}`, yes},
+		{`size(args.a) > 1`, `{"a":7}`, fails},
 		{`args.force`, `{"force":"true"}`, fails},
 		{`args.force == true`, `{"force":1}`, fails},
 		{`args.force || false`, `{"force":1}`, fails},
@@ -105,8 +107,8 @@ func TestConditions(t *testing.T) {
 
 func TestCostLimit(t *testing.T) {
 	list := func(n int, item string) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
-	args := fmt.Sprintf(`{"a":%s,"b":%s}`, list(5000, "1"), list(5000, "2"))
-	for _, when := range []string{`args.a.exists(x, args.b.exists(y, x == y))`, `args.a.exists(x, x in args.b)`} {
+	args := fmt.Sprintf(`{"a":%s,"b":%s,"s":%q}`, list(5000, "1"), list(5000, "2"), strings.Repeat("x", 100_000))
+	for _, when := range []string{`args.a.exists(x, args.b.exists(y, x == y))`, `args.a.exists(x, x in args.b)`, `args.a.exists(x, size(args.s) == x)`} {
 		d := decide(withDenyRule(t, when), request("agent", "t", args))
 		if outcome(d) != "RULE_ERROR" {
 			t.Fatalf("%s: %s", when, outcome(d))

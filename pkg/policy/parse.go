@@ -33,8 +33,17 @@ func parseJSON(data []byte) (*value, error) {
 	b := builders.Get().(*builder)
 	defer b.release()
 	b.text = string(data)
-	b.chunk = min(strings.Count(b.text, ",")+strings.Count(b.text, "{")+strings.Count(b.text, "[")+1, 256)
+	b.chunk = chunkFor(b.text)
 	return b.value(0)
+}
+
+// chunkFor returns how many values to allocate at a time: for a short text, at least as many as it has.
+func chunkFor(text string) int {
+	const most = 128
+	if len(text) > 32*most {
+		return most
+	}
+	return min(strings.Count(text, ",")+strings.Count(text, "{")+strings.Count(text, "[")+1, most)
 }
 
 // syntaxError says why data is not valid JSON.
@@ -147,10 +156,7 @@ func (b *builder) close(v *value, first int) {
 	copy(v.items, b.open[first:])
 	b.open = b.open[:first]
 	if v.kind == objectKind && n >= indexedMembers {
-		v.byKey = make(map[string]*value, n)
-		for _, m := range v.items {
-			v.byKey[m.key] = m
-		}
+		v.index = newMemberIndex(v)
 	}
 }
 

@@ -97,6 +97,6 @@ func TestLargeObjectsAreSearchable(t *testing.T) {
 	for i := range 1000 {
 		members = append(members, fmt.Sprintf(`"k%d":%d`, i, i))
 	}
-	d := decide(withDenyRule(t, `args.k999 == 999 && !has(args.k1000)`), request("agent", "t", "{"+strings.Join(members, ",")+"}"))
+	d := decide(withDenyRule(t, `args.k999 == 999 && !has(args.k1000) && args.keys()[2] == "k10"`), request("agent", "t", "{"+strings.Join(members, ",")+"}"))
 	expect(t, "outcome", outcome(d), "RULE_DENIED")
 }

@@ -154,7 +154,7 @@ func (t *pathTree) pick(v *value, here fieldPath, skip func(fieldPath)) *value {
 		skip(append(here, presence))
 		return &value{key: v.key}
 	}
-	picked := &value{kind: v.kind, key: v.key}
+	picked := &value{kind: v.kind, key: v.key, items: make([]*value, 0, min(len(v.items), 8))}
 	for _, item := range v.items {
 		below, there := t.at(v, item), append(here, stepTo(v, item))
 		if below == nil && v.kind == objectKind {

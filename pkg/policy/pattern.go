@@ -143,25 +143,39 @@ func (x *patternIndex[T]) patterns() []string {
 
 // patternList is a set of patterns that can be searched for overlaps.
 type patternList struct {
-	set    patternSet
+	index  patternIndex[string]
 	sorted []string
 }
 
 func newPatternList(patterns []string) patternList {
-	return patternList{newPatternSet(patterns), sortedSet(patterns)}
+	l := patternList{sorted: sortedSet(patterns)}
+	for _, pattern := range l.sorted {
+		l.index.put(pattern, pattern)
+	}
+	return l
 }
 
-// within returns the patterns that match just the tools which both the list and pattern match.
-func (l patternList) within(pattern string) []string {
-	if l.set.covers(pattern) {
-		return []string{pattern}
-	}
+// inside returns the patterns of the list that the given one includes.
+func (l patternList) inside(pattern string) []string {
 	first, _ := slices.BinarySearch(l.sorted, strings.TrimSuffix(pattern, "*"))
 	last := first
 	for last < len(l.sorted) && includes(pattern, l.sorted[last]) {
 		last++
 	}
 	return l.sorted[first:last]
+}
+
+// overlapping returns the patterns of the list that share a tool with the given one.
+func (l patternList) overlapping(pattern string) []string {
+	return append(slices.Collect(l.index.including(pattern)), l.inside(pattern)...)
+}
+
+// within returns patterns that match just the tools which both the list and the given pattern match.
+func (l patternList) within(pattern string) []string {
+	if l.index.covers(pattern) {
+		return []string{pattern}
+	}
+	return l.inside(pattern)
 }
 
 func (l patternList) withinAny(patterns []string) []string {

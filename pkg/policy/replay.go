@@ -51,7 +51,7 @@ func (a *Admitted) readmit(gaps Gaps) (*Denial, error) {
 		return nil, errors.New("the schema needs all the arguments, and the log kept only some")
 	}
 	if invalid != nil {
-		return invalidArguments(invalid), nil
+		return a.invalidArguments(invalid), nil
 	}
 	return a.confine(), nil
 }

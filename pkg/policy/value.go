@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -28,8 +29,34 @@ type value struct {
 	text string
 	// items are a list's elements or an object's members.
 	items []*value
-	// byKey indexes the members of a large object. Whoever changes an object's items must clear it.
+	// index is set for a large object. Whoever changes an object's items must clear it.
+	index *memberIndex
+}
+
+// memberIndex keeps a loop that reads a large object from taking quadratic time.
+type memberIndex struct {
 	byKey map[string]*value
+	keys  func() []string
+}
+
+func newMemberIndex(object *value) *memberIndex {
+	index := &memberIndex{byKey: make(map[string]*value, len(object.items)), keys: sync.OnceValue(object.sortKeys)}
+	for _, m := range object.items {
+		index.byKey[m.key] = m
+	}
+	return index
+}
+
+// keys returns an object's keys, sorted.
+func (v *value) keys() []string {
+	if v.index != nil {
+		return v.index.keys()
+	}
+	return v.sortKeys()
+}
+
+func (v *value) sortKeys() []string {
+	return sortedSet(mapped(v.items, func(m *value) string { return m.key }))
 }
 
 // member returns the member of that name, or nil. Values other than objects, and nil, have none.
@@ -37,8 +64,8 @@ func (v *value) member(key string) *value {
 	if v == nil || v.kind != objectKind {
 		return nil
 	}
-	if v.byKey != nil {
-		return v.byKey[key]
+	if v.index != nil {
+		return v.index.byKey[key]
 	}
 	for _, m := range v.items {
 		if m.key == key {

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,11 +30,13 @@ type linter struct {
 	found []Warning
 	// granted has every grant as a full pattern.
 	granted patternList
-	// held are the roles that a workload or a user may have, and usable what enabled callers' roles allow.
+	// held are the roles that some workload has, and usable what callers' roles allow.
 	held   map[string]bool
 	usable patternList
-	// risky has the tool entries that set a risk.
-	risky patternList
+	// callers has, for each pattern in usable, those whose roles have it.
+	callers map[string][]*Entry
+	// risky and readOnly have the tool entries that set a risk, and that set read_only.
+	risky, readOnly patternList
 	// blanketDenials are the deny rules with no roles and no condition.
 	blanketDenials []*rule
 }
@@ -55,22 +58,36 @@ func (p *Policy) findWarnings() []Warning {
 }
 
 func newLinter(p *Policy) *linter {
-	l := &linter{Policy: p, held: map[string]bool{}}
-	var granted, usable []string
+	l := &linter{Policy: p, held: map[string]bool{}, callers: map[string][]*Entry{}}
+	var granted []string
 	for _, e := range p.entries {
-		for _, grant := range e.Grants {
-			granted = append(granted, e.Name+"/"+grant)
-		}
-		for _, r := range e.roles {
-			l.held[r.name] = true
-			usable = append(usable, e.usable(r)...)
-		}
+		granted = append(granted, mapped(e.Grants, func(grant string) string { return e.Name + "/" + grant })...)
+		l.addCaller(e)
 	}
-	l.granted, l.usable = newPatternList(granted), newPatternList(usable)
-	risky := slices.DeleteFunc(slices.Clone(p.tools), func(t *toolEntry) bool { return t.risk == nil })
-	l.risky = newPatternList(mapped(risky, func(t *toolEntry) string { return t.pattern }))
+	l.granted, l.usable = newPatternList(granted), newPatternList(slices.Collect(maps.Keys(l.callers)))
+	l.risky = p.toolsWhere(func(t *toolEntry) bool { return t.risk != nil })
+	l.readOnly = p.toolsWhere(func(t *toolEntry) bool { return t.readOnly != nil && *t.readOnly })
 	l.blanketDenials = slices.DeleteFunc(slices.Clone(p.rules), func(r *rule) bool { return r.effect != EffectDeny || r.roles != nil || r.when != nil })
 	return l
+}
+
+func (l *linter) addCaller(e *Entry) {
+	for _, r := range e.roles {
+		l.held[r.name] = true
+		for _, pattern := range e.usable(r) {
+			l.callers[pattern] = append(l.callers[pattern], e)
+		}
+	}
+}
+
+func (p *Policy) toolsWhere(holds func(*toolEntry) bool) patternList {
+	var patterns []string
+	for _, t := range p.tools {
+		if holds(t) {
+			patterns = append(patterns, t.pattern)
+		}
+	}
+	return newPatternList(patterns)
 }
 
 // usable returns what one of the entry's roles allows, less what any of them wholly forbids.
@@ -96,28 +113,13 @@ func (l *linter) checkGrants(service *Entry) {
 }
 
 func (l *linter) anyoneUses(pattern string) bool {
-	if len(l.usable.within(pattern)) == 0 {
-		return false
-	}
-	for _, e := range l.entries {
-		if l.uses(e, pattern) {
-			return true
-		}
-	}
-	return false
+	uses := func(e *Entry) bool { return l.uses(e, pattern) }
+	return slices.ContainsFunc(l.usable.overlapping(pattern), func(allowed string) bool { return slices.ContainsFunc(l.callers[allowed], uses) })
 }
 
-// uses reports whether the entry's roles allow some tool of a pattern, and nothing bars it from all of them.
+// uses reports whether a caller, whose roles allow some tool of a pattern, is not barred from them all.
 func (l *linter) uses(e *Entry, pattern string) bool {
-	if isTool := !strings.HasSuffix(pattern, "*"); isTool {
-		return allows(e.roles, pattern, true) && e.bars(pattern, l.plan(pattern)) == ""
-	}
-	if e.ReadOnly && !slices.ContainsFunc(l.tools, func(t *toolEntry) bool {
-		return l.plan(t.pattern).ReadOnly && anyOverlap([]string{t.pattern}, []string{pattern})
-	}) {
-		return false
-	}
-	return !e.forbidsAll(pattern) && slices.ContainsFunc(e.roles, func(r *role) bool { return anyOverlap(e.usable(r), []string{pattern}) })
+	return !e.forbidsAll(pattern) && (!e.ReadOnly || len(l.readOnly.within(pattern)) > 0)
 }
 
 func (l *linter) checkTool(t *toolEntry) {
