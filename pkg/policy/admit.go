@@ -117,7 +117,7 @@ func (a *Admitted) invalidArguments(err error) *Denial {
 	if err == nil {
 		return nil
 	}
-	return Deny(InvalidArguments, "The arguments are not valid: %v. Correct them and call again.", err).Because("%s", a.plan.redacted(err.Error()))
+	return Deny(InvalidArguments, "The arguments are not valid: %v. Correct them and call again.", err).Because("%s", redacted(a.plan.redactor, err.Error()))
 }
 
 func (plan *toolPlan) checkArguments(args *value) error {

@@ -138,7 +138,7 @@ func (a *Admitted) ruleError(failed *rule, err error) *Denial {
 	if failed != nil {
 		d.Rule = failed.id
 	}
-	return d.Because("%s", a.plan.redacted(strings.ReplaceAll(err.Error(), "\n", "; ")))
+	return d.Because("%s", redacted(a.plan.redactor, strings.ReplaceAll(err.Error(), "\n", "; ")))
 }
 
 func (a *Admitted) ask(rules []*rule) Decision {

@@ -39,8 +39,8 @@ type Gaps struct {
 var builtinRedactor = sync.OnceValue(func() *detect.Redactor { return detect.NewRedactor(detect.Builtins()...) })
 
 // redacted makes text that may quote a call's data fit for the audit log.
-func (plan *toolPlan) redacted(text string) string {
-	return clipped(plan.redactor.Redact(clipped(text, 16*maxKeptSize)), maxKeptSize)
+func redacted(redactor *detect.Redactor, text string) string {
+	return clipped(redactor.Redact(clipped(text, 16*maxKeptSize)), maxKeptSize)
 }
 
 // Evidence returns what to log of the call. After Decide it has the facts too.

@@ -162,18 +162,3 @@ func (p *Policy) indexPlans() {
 		}))
 	}
 }
-
-// Role is what one role allows and forbids, as sorted patterns.
-type Role struct{ Can, Cannot, ByContract, Delegates []string }
-
-// Role returns the role of that name. One that is not defined has nothing.
-func (p *Policy) Role(name string) Role {
-	r := p.roles[name]
-	if r == nil {
-		return Role{}
-	}
-	return Role{r.can.patterns(), r.cannot.patterns(), r.byContract.patterns(), r.delegates.patterns()}
-}
-
-// Patterns returns, sorted, every pattern under tools and in rules, and "*".
-func (p *Policy) Patterns() []string { return p.plans.patterns() }

@@ -13,7 +13,7 @@ import (
 // why, if the answer depends on something that the log did not keep.
 func (p *Policy) Replay(req *Request, e Evidence) (Decision, error) {
 	admitted := new(Admitted)
-	if d := admitted.open(p, req, p.supposed(req)); d != nil {
+	if d := admitted.open(p, req, p.Suppose(req.Service, "", []Definition{{Name: req.Tool}})); d != nil {
 		return d.Decision(), nil
 	}
 	args, err := parseArguments(e.Args)
@@ -31,12 +31,6 @@ func (p *Policy) Replay(req *Request, e Evidence) (Decision, error) {
 		return Decision{}, err
 	}
 	return admitted.Decide(facts), nil
-}
-
-func (p *Policy) supposed(req *Request) *Announcement {
-	a := NewAnnouncement(req.Service, "", []Definition{{Name: req.Tool}})
-	a.byName[req.Tool].pin = func() string { return p.plan(req.fullName()).Pin }
-	return a
 }
 
 // readmit runs checks 10 to 12 on logged arguments.

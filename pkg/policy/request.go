@@ -10,7 +10,7 @@ type Identity struct {
 	KeyHash string `json:"key_hash,omitempty"`
 }
 
-// Everything, as a value in a Scope, stands for all values of its dimension.
+// Everything is the value in a Scope that stands for all values of its dimension.
 const Everything = "*"
 
 // Scope maps a dimension to the values that a party may touch. A missing dimension means none.

@@ -99,5 +99,5 @@ func refuseResult(cause error) *Denial {
 		problem = "does not meet the policy's conditions"
 	}
 	return Deny(ResultRefused, "The tool ran, but its result %s and is withheld. Do not repeat a call that changes something; tell the service's owner.", problem).
-		Because("%s", redacted(cause.Error()))
+		Because("%s", redacted(builtinRedactor(), cause.Error()))
 }

@@ -27,7 +27,7 @@ var effectNames = []string{"deny", "ask", "allow"}
 func (e Effect) String() string { return effectNames[e] }
 
 const (
-	// UserApprover, among approvers, stands for the user for whom the call was made.
+	// UserApprover is the approver that stands for the user for whom the call was made.
 	UserApprover = "user"
 	// DefaultApproversRule is the rule ID of an ask that comes from default_approvers.
 	DefaultApproversRule = "default_approvers"

@@ -107,7 +107,7 @@ func (l *linter) checkGrants(service *Entry) {
 	for _, grant := range service.Grants {
 		pattern := service.Name + "/" + grant
 		if !l.anyoneUses(pattern) {
-			l.warn(l.defined[definedName{"grant", pattern}], "nobody can use the grant %s; allow it to a role that a caller has, or remove it", pattern)
+			l.warn(l.defined[definedName{"grant", pattern}], "nobody can use the grant %s: each caller lacks a role for it, or is barred by cannot or read_only; allow it to one, or remove it", pattern)
 		}
 	}
 }

@@ -95,6 +95,9 @@ func (l *linter) neverHolds(when *expression, pattern string) bool {
 		holds, _ := when.holds(new(variables))
 		return !holds
 	}
+	if !strings.Contains(when.source, "&&") && when.readsOf("tool") == nil && when.readsOf("risk") == nil {
+		return false // There is nothing to contradict, and parsing is slow.
+	}
 	env, _ := celEnv() // It has compiled this text before.
 	parsed, _ := env.Parse(when.source)
 	known := bounds{}
