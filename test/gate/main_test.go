@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/testbed"
 	"github.com/postern/postern/pkg/toolserver"
 	pb "github.com/postern/postern/proto/postern/v1"
@@ -112,7 +113,7 @@ func startLoad(t *testing.T, c testbed.Client, tool string) *load {
 	for range 4 {
 		callers.Go(func() {
 			for !stopped.Load() {
-				if _, err := c.Call(tool, `{}`); err != nil {
+				if _, err := c.CallWith(context.Background(), tool, `{}`, call.Options{}); err != nil {
 					t.Errorf("a call failed under load: %v", err)
 					return
 				}
