@@ -17,8 +17,8 @@ import (
 
 // Peers is what the Fleet needs of the outbound gate.
 type Peers interface {
-	// Services names every enabled service.
-	Services() []string
+	// ApprovalServices names the services that may hold approvals for this sidecar to see.
+	ApprovalServices() []string
 	// Reach calls use with a connection to a sidecar that has proved to be the
 	// service's. The context ends if it stops being trusted.
 	Reach(ctx context.Context, service string, use func(context.Context, grpc.ClientConnInterface) error) error
@@ -111,7 +111,7 @@ func (f *Fleet) chosen(service string) []string {
 	if service != "" {
 		return []string{service}
 	}
-	return f.Peers.Services()
+	return f.Peers.ApprovalServices()
 }
 
 type listRequest interface {
