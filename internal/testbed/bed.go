@@ -20,7 +20,7 @@ const asSidecar = "POSTERN_TESTBED_SIDECAR"
 
 // Main is the body of a TestMain. It makes the test binary double as `sidecar`,
 // so that sidecars are built once, and with the race detector when tests are.
-func Main(m *testing.M) {
+func Main(m interface{ Run() int }) {
 	if os.Getenv(asSidecar) != "" {
 		os.Exit(cli.Main(os.Args[1:]))
 	}

@@ -32,6 +32,11 @@ var denialCodes = map[policy.Reason]codes.Code{
 	policy.ApprovalExpired:    codes.FailedPrecondition,
 	policy.RequirementUnmet:   codes.FailedPrecondition,
 	policy.WriteConflict:      codes.Aborted,
+	call.StoreUnavailable:     codes.Unavailable,
+	call.ApprovalNotFound:     codes.NotFound,
+	call.ApprovalChanged:      codes.FailedPrecondition,
+	call.ApprovalClosed:       codes.FailedPrecondition,
+	call.NoReplay:             codes.FailedPrecondition,
 	policy.OutcomeUnknown:     codes.Unknown,
 }
 

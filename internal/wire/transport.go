@@ -61,4 +61,3 @@ func Dial(address string, creds credentials.TransportCredentials, more ...grpc.D
 func DialLocal(address string, more ...grpc.DialOption) (*grpc.ClientConn, error) {
 	return Dial(address, insecure.NewCredentials(), more...)
 }
-
