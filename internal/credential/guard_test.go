@@ -2,6 +2,7 @@ package credential
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -93,12 +94,12 @@ func TestEscapesAndEncodingsHideNothing(t *testing.T) {
 
 func TestTheVaultIsBoundedAndKeepsWhatIsInUse(t *testing.T) {
 	v := newVault()
-	token := func(i int) string { return fmt.Sprintf("token-of-user-%08d", i) }
-	for i := range 2 * maxRotating {
+	token := func(i int) string { return fmt.Sprintf("%x", sha256.Sum224(fmt.Append(nil, i))) }
+	for i := range maxRotating + 100 {
 		v.use(token(i))
 		v.use(secret)
 	}
-	got := v.scrubString(secret + " " + token(0) + " " + token(2*maxRotating-9))
+	got := v.scrubString(secret + " " + token(0) + " " + token(maxRotating))
 	if got != mark+" "+token(0)+" "+mark || v.rotating.Len() != maxRotating {
 		t.Errorf("got %s, with %d remembered", got, v.rotating.Len())
 	}
