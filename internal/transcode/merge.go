@@ -51,11 +51,11 @@ func union[T named](items, more []T, join func(into, from T)) []T {
 	return items
 }
 
-// Linked returns a FileDescriptorSet for those of the named services that are
+// Linked returns a FileDescriptorSet for those of the named services and messages that are
 // compiled into this program.
-func Linked(services ...string) ([]byte, error) {
+func Linked(names ...string) ([]byte, error) {
 	var files []protoreflect.FileDescriptor
-	for _, name := range services {
+	for _, name := range names {
 		if d, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(name)); err == nil {
 			files = append(files, d.ParentFile())
 		}

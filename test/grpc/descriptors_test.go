@@ -68,13 +68,13 @@ func TestReflectionShowsOnlyVisibleMethods(t *testing.T) {
 			return ask(&rpb.ServerReflectionRequest{MessageRequest: &rpb.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: name}})
 		}
 		listed := ask(&rpb.ServerReflectionRequest{MessageRequest: &rpb.ServerReflectionRequest_ListServices{}}).String()
-		described := symbol("shop.Orders").String() + symbol("postern.v1.ToolService").String()
+		described := symbol("shop.Orders").String() + symbol("postern.v1.ToolService").String() + symbol("google.rpc.ErrorInfo").String()
 		for text, want := range map[string]bool{"shop.Orders": true, "postern.v1.ToolService": true, "Admin": false} {
 			if strings.Contains(listed, text) != want {
 				t.Errorf("%s in %s", text, listed)
 			}
 		}
-		for text, want := range map[string]bool{"Upload": true, "CallTool": true, "Wipe": false, "Admin": false} {
+		for text, want := range map[string]bool{"Upload": true, "CallTool": true, "RetryInfo": true, "Wipe": false, "Admin": false} {
 			if strings.Contains(described, text) != want {
 				t.Errorf("%s is described: %v", text, !want)
 			}
@@ -84,4 +84,13 @@ func TestReflectionShowsOnlyVisibleMethods(t *testing.T) {
 		}
 		testbed.Must(t, stream.CloseSend())
 	}
+}
+
+func TestACallerThatMayListNothingSeesThePortsOwnServices(t *testing.T) {
+	stream := must(rpb.NewServerReflectionClient(openShop(t).Agent("portal").Conn).ServerReflectionInfo(t.Context()))
+	testbed.Must(t, stream.Send(&rpb.ServerReflectionRequest{MessageRequest: &rpb.ServerReflectionRequest_ListServices{}}))
+	if listed := must(stream.Recv()).String(); !strings.Contains(listed, "grpc.health.v1.Health") || strings.Contains(listed, "shop") {
+		t.Errorf("got %s", listed)
+	}
+	testbed.Must(t, stream.CloseSend())
 }

@@ -2,7 +2,6 @@ package grpc
 
 import (
 	"bytes"
-	"errors"
 	"maps"
 	"slices"
 
@@ -35,7 +34,7 @@ type reflector struct {
 
 func (r *reflector) ServerReflectionInfo(stream rpb.ServerReflection_ServerReflectionInfoServer) error {
 	own := slices.Sorted(maps.Keys(r.server.GetServiceInfo()))
-	set, err := transcode.Linked(own...)
+	set, err := transcode.Linked(append(own, "google.rpc.ErrorInfo")...) // with which a client can print a denial
 	if err != nil {
 		return wire.Status(err)
 	}
@@ -71,10 +70,7 @@ func (v *view) update() error {
 	if err := identify(v.Context(), v.gate, c); err != nil {
 		return err
 	}
-	tools, err := v.gate.List(v.Context(), c)
-	if _, partial := errors.AsType[call.Incomplete](err); err != nil && !partial {
-		return err
-	}
+	tools, _ := v.gate.List(v.Context(), c) // a caller that may list nothing still sees the port's own services
 	sets, services := [][]byte{v.own}, slices.Clone(v.ownServices)
 	for _, t := range tools {
 		if t.Method != nil {
