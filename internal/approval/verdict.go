@@ -135,6 +135,7 @@ func (l *Ledger) addVerdict(tx *store.Tx, r *record, v *verdict, p *policy.Polic
 	case v.Remember && !slices.ContainsFunc(r.Asks, func(ask Ask) bool { return ask.Suggestion != nil && slices.Contains(v.Rules, ask.Rule) }):
 		return refuse(policy.InvalidArguments, "The approval suggests no rule that you could accept; approve it without remember")
 	}
+	l.successes.wanted.Store(true) // the database may be too new for creditSuccesses to have run
 	r.Verdicts = append(r.Verdicts, *v)
 	r.state = r.tally()
 	return errors.Join(l.save(tx, r), r.auditVerdict(tx, v, p.Hash(), shown), syncRemembered(tx, r))

@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/store/storetest"
 	"github.com/postern/postern/pkg/audit"
 	"github.com/postern/postern/pkg/policy"
 	pb "github.com/postern/postern/proto/postern/v1"
@@ -67,7 +66,6 @@ func TestNeedInfo(t *testing.T) {
 	onBoth(t, func(t *testing.T, g *rig) {
 		id := g.ask("agent", "refund", small)
 		shown, _ := g.get("ann", id)
-		storetest.Eventually(t, "successes are noted", g.successes.wanted.Load)
 		tooEarly := time.Now().Add(-time.Minute)
 		equal(t, g.say("ann", id, &pb.JudgeRequest{Kind: needInfo, NeedsTools: []string{"odrer"}}), "INVALID_ARGUMENTS")
 		equal(t, g.say("ann", id, &pb.JudgeRequest{Kind: needInfo, Needs: []string{"Why?"}, NeedsTools: []string{"shop/order"}}), "needs-info")
