@@ -149,6 +149,7 @@ func (r *Redactor) find(field, text string) []finding {
 	s := scan{field: field, text: plain(text), kinds: r.kinds}
 	if r.kinds&(phone|idCard|bankCard) != 0 {
 		s.numbers()
+		s.found = slices.DeleteFunc(s.found, s.insideUUID)
 	}
 	if r.kinds&email != 0 {
 		s.emails()
