@@ -19,6 +19,7 @@ const CardPath = "/.well-known/agent-card.json"
 const (
 	maxCard       = 1 << 20
 	maxSignatures = 8
+	maxInterfaces = 64
 	maxID         = 512
 )
 
@@ -45,8 +46,8 @@ func ParseCard(text []byte) (*Card, error) {
 		return nil, errors.New("the Agent Card has no name")
 	case len(c.GetSupportedInterfaces()) == 0:
 		return nil, errors.New("the Agent Card has no supportedInterfaces; A2A before 1.0 is not supported")
-	case len(c.GetSignatures()) > maxSignatures:
-		return nil, fmt.Errorf("the Agent Card has over %d signatures", maxSignatures)
+	case len(c.GetSignatures()) > maxSignatures || len(c.GetSupportedInterfaces()) > maxInterfaces:
+		return nil, fmt.Errorf("the Agent Card has over %d signatures or %d interfaces", maxSignatures, maxInterfaces)
 	}
 	return c, c.checkSkills()
 }

@@ -52,6 +52,8 @@ type Catalog struct {
 	Headers []string
 	// Version changes whenever anything else does.
 	Version string
+	// Card is set if these are the claims of an Agent Card.
+	Card Card
 
 	byName map[string]*Tool
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/postern/postern/internal/approval"
+	a2adoor "github.com/postern/postern/internal/door/a2a"
 	grpcdoor "github.com/postern/postern/internal/door/grpc"
 	mcpdoor "github.com/postern/postern/internal/door/mcp"
 	"github.com/postern/postern/internal/gate"
@@ -44,6 +45,7 @@ func (s *sidecar) agentServer() *grpcdoor.Server {
 	server := grpcdoor.NewServer(s.outbound, s.ready)
 	pb.RegisterStatusServiceServer(server, s.statusService())
 	pb.RegisterApprovalServiceServer(server, &approval.Fleet{Peers: s.outbound, Draining: s.draining.Load})
+	s.a2aDoor().Register(server)
 	return server
 }
 
@@ -51,6 +53,7 @@ func (s *sidecar) agentHTTPServer() *http.Server {
 	mux, door := http.NewServeMux(), mcpdoor.New(s.outbound)
 	mux.Handle("/mcp", door)
 	mux.Handle("/mcp/", door)
+	mux.Handle(a2adoor.Path, s.a2aDoor())
 	server := s.httpServer(mux)
 	server.RegisterOnShutdown(door.EndSubscriptions)
 	return server

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/postern/postern/internal/approval"
+	a2adoor "github.com/postern/postern/internal/door/a2a"
 	grpcdoor "github.com/postern/postern/internal/door/grpc"
 	"github.com/postern/postern/internal/gate"
 	"github.com/postern/postern/internal/wire"
@@ -24,11 +25,11 @@ func (s *sidecar) openServe(context.Context) error {
 	if err != nil {
 		return err
 	}
-	tools, err := s.openUpstreams()
+	db, err := s.openStore()
 	if err != nil {
 		return err
 	}
-	db, err := s.openStore()
+	tools, err := s.serveUpstreams(db)
 	if err != nil {
 		return err
 	}
@@ -54,6 +55,7 @@ func (s *sidecar) peerServer() *grpcdoor.Server {
 	server := grpcdoor.NewServer(s.inbound, s.ready, grpc.Creds(s.identity.ServerCredentials()),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: age, Time: 3 * wire.PingInterval, Timeout: wire.PingInterval}))
 	server.AcceptPeers(s.inbound)
+	a2adoor.New(s.inbound, "").Register(server)
 	pb.RegisterStatusServiceServer(server, s.statusService())
 	return server
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/postern/postern/internal/approval"
 	"github.com/postern/postern/internal/store"
+	a2aupstream "github.com/postern/postern/internal/upstream/a2a"
 	"github.com/postern/postern/pkg/audit"
 )
 
@@ -12,7 +13,7 @@ import (
 func (s *sidecar) openStore() (*store.Store, error) {
 	db, err := store.Open(store.Options{
 		URL: s.config.Store.Postgres(), Dir: s.config.DataDir, Service: s.name, Audit: s.appendSynced, Log: s.log,
-		Schemas: []store.Schema{approval.Schema},
+		Schemas: []store.Schema{approval.Schema, a2aupstream.Schema},
 	})
 	if err != nil {
 		return nil, err

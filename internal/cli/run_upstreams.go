@@ -11,6 +11,7 @@ import (
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/credential"
+	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/internal/upstream"
 	grpcupstream "github.com/postern/postern/internal/upstream/grpc"
 	mcpupstream "github.com/postern/postern/internal/upstream/mcp"
@@ -22,12 +23,15 @@ type toolServer interface {
 	io.Closer
 }
 
-// openUpstreams joins the configured tool servers, and keeps their lists current.
-func (s *sidecar) openUpstreams() (*upstream.Set, error) {
+// openUpstreams is serveUpstreams for a command that only lists tools, and has no store or policy.
+func (s *sidecar) openUpstreams() (*upstream.Set, error) { return s.serveUpstreams(nil) }
+
+// serveUpstreams joins the configured tool servers, and keeps their lists current.
+func (s *sidecar) serveUpstreams(db *store.Store) (*upstream.Set, error) {
 	set := upstream.NewSet(s.log)
 	for _, u := range s.config.Serve.Upstreams {
 		credentials := credential.New(u, s.identity, s.log)
-		server, err := s.openUpstream(u, credentials, set.Changed)
+		server, err := s.openUpstream(u, credentials, db, set.Changed)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", u.Pos, err)
 		}
@@ -42,7 +46,10 @@ func (s *sidecar) openUpstreams() (*upstream.Set, error) {
 	return set, nil
 }
 
-func (s *sidecar) openUpstream(u config.Upstream, credentials *credential.Set, changed func()) (toolServer, error) {
+func (s *sidecar) openUpstream(u config.Upstream, credentials *credential.Set, db *store.Store, changed func()) (toolServer, error) {
+	if u.A2A != "" {
+		return s.openA2A(u, credentials, db)
+	}
 	if u.GRPC != "" {
 		return grpcupstream.New(u.GRPC, grpcupstream.WithDescriptors(u.Descriptors), grpcupstream.WithCredentials(credentials.Headers))
 	}

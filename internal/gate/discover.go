@@ -64,7 +64,7 @@ func (d *departure) inspect(ctx context.Context, r *call.Report) error {
 // them down to what the caller may see.
 func (p *passage) complete(r *call.Report, ceiling policy.Ceiling, problem error) {
 	if problem == nil {
-		if denial := p.policy.Vet(&p.request, identityOf(r.Identity), r.Claims.Announcement); denial != nil {
+		if denial := p.vetClaims(r); denial != nil {
 			problem = denial
 		}
 	}
@@ -84,6 +84,21 @@ func (p *passage) complete(r *call.Report, ceiling policy.Ceiling, problem error
 		}
 	}
 	r.Claims = r.Claims.Only(shown)
+}
+
+// vetClaims runs checks 1 to 4. A card must pass them with each of its interfaces, and be signed as the registry demands.
+func (p *passage) vetClaims(r *call.Report) (denial *policy.Denial) {
+	server, card := identityOf(r.Identity), r.Claims.Card
+	if denial = p.policy.Vet(&p.request, server, r.Claims.Announcement); denial != nil || card == nil {
+		return denial
+	}
+	for _, endpoint := range card.Endpoints() {
+		if denial = p.policy.Vet(&p.request, server, policy.NewAnnouncement(r.Claims.Name, endpoint, nil)); denial != nil {
+			return denial
+		}
+	}
+	r.CardSigner, denial = p.policy.CheckCardSigners(r.Service, card.SignedBy(r.Identity.Chain(), p.Identity.Bundles()))
+	return denial
 }
 
 // Discover reports on this service alone, which keeps no track record of itself.

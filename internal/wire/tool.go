@@ -119,9 +119,13 @@ func ParseAnnouncement(m *pb.Announcement, version string, headers []string) *ca
 
 // Report encodes r.
 func Report(r *call.Report) *pb.ServiceReport {
+	var signer *pb.Identity
+	if r.CardSigner != nil {
+		signer = &pb.Identity{Subject: r.CardSigner.Subject, KeyHash: r.CardSigner.KeyHash}
+	}
 	return &pb.ServiceReport{
 		Service: r.Service, Claims: Announcement(r.Claims), Identity: Identity(r.Identity), Granted: r.Granted,
-		Problem: Problem(r.Service, r.Problem),
+		Problem: Problem(r.Service, r.Problem), CardSigner: signer,
 		TrackRecord: &pb.TrackRecord{
 			Succeeded: r.Record.Succeeded, Failed: r.Record.Failed, Denied: r.Record.Denied,
 			ResultsRefused: r.Record.ResultsRefused, Distrusted: r.Record.Distrusted,

@@ -2,10 +2,12 @@ package grpc
 
 import (
 	"context"
+	"errors"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/postern/postern/internal/a2awire"
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/wire"
 	pb "github.com/postern/postern/proto/postern/v1"
@@ -58,9 +60,9 @@ func (s *toolService) Discover(ctx context.Context, r *pb.DiscoverRequest) (*pb.
 	if err := identify(ctx, s.gate, c); err != nil {
 		return nil, wire.Status(err)
 	}
-	var claims *call.Catalog
-	if a := r.GetAnnouncement(); a != nil {
-		claims = wire.ParseAnnouncement(a, "", nil)
+	claims, err := claimsIn(r, c.Service)
+	if err != nil {
+		return nil, wire.Status(s.gate.Refuse(c, err))
 	}
 	reports, err := s.gate.Discover(ctx, c, claims)
 	if err != nil {
@@ -71,6 +73,23 @@ func (s *toolService) Discover(ctx context.Context, r *pb.DiscoverRequest) (*pb.
 		response.Services = append(response.Services, wire.Report(report))
 	}
 	return response, nil
+}
+
+// claimsIn returns what r asks to have vetted, if anything.
+func claimsIn(r *pb.DiscoverRequest, service string) (*call.Catalog, error) {
+	switch a, text := r.GetAnnouncement(), r.GetAgentCardJson(); {
+	case a != nil && text != "":
+		return nil, errors.New("give an announcement or an Agent Card, not both")
+	case a != nil:
+		return wire.ParseAnnouncement(a, "", nil), nil
+	case text == "":
+		return nil, nil
+	}
+	card, err := a2awire.ParseCard([]byte(r.GetAgentCardJson()))
+	if err != nil {
+		return nil, err
+	}
+	return card.Claims(service), nil
 }
 
 func decode(r *pb.CallToolRequest) *call.Call {

@@ -103,6 +103,7 @@ func (f *follower) changeArtifact(e *a2awire.Event) error {
 	case u.Append:
 		t.Artifacts[i].Parts = append(t.Artifacts[i].Parts, u.Artifact.Parts...)
 	default:
+		f.size -= len(a2awire.Encode(t.Artifacts[i].Parts))
 		t.Artifacts[i] = u.Artifact
 	}
 	switch {

@@ -1143,13 +1143,16 @@ func (x *ResumeCallResponse) GetResult() *CallToolResponse {
 	return nil
 }
 
-// DiscoverRequest says what to vet. With neither field it is every service.
+// DiscoverRequest says what to vet. With no field it is every service.
 type DiscoverRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Service string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
 	// An announcement from anywhere. Its endpoint is checked and never dialled:
 	// identity is proved at the registered origin.
-	Announcement  *Announcement `protobuf:"bytes,2,opt,name=announcement,proto3" json:"announcement,omitempty"`
+	Announcement *Announcement `protobuf:"bytes,2,opt,name=announcement,proto3" json:"announcement,omitempty"`
+	// An A2A Agent Card from anywhere, as JSON text, in place of an announcement.
+	// It is taken for that of `service` or, without one, of the service in its name.
+	AgentCardJson string `protobuf:"bytes,3,opt,name=agent_card_json,json=agentCardJson,proto3" json:"agent_card_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1196,6 +1199,13 @@ func (x *DiscoverRequest) GetAnnouncement() *Announcement {
 		return x.Announcement
 	}
 	return nil
+}
+
+func (x *DiscoverRequest) GetAgentCardJson() string {
+	if x != nil {
+		return x.AgentCardJson
+	}
+	return ""
 }
 
 // Announcement is what a service says about itself. It grants nothing.
@@ -1318,7 +1328,10 @@ type ServiceReport struct {
 	// How it has behaved since this sidecar started.
 	TrackRecord *TrackRecord `protobuf:"bytes,5,opt,name=track_record,json=trackRecord,proto3" json:"track_record,omitempty"`
 	// Why it is not trusted or not reachable. Unset if it is both.
-	Problem       *ServiceProblem `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem *ServiceProblem `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Who signed the Agent Card, if the registry trusts that signer for this
+	// service. The subject is empty for a key that is no SVID's.
+	CardSigner    *Identity `protobuf:"bytes,7,opt,name=card_signer,json=cardSigner,proto3" json:"card_signer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1391,6 +1404,13 @@ func (x *ServiceReport) GetTrackRecord() *TrackRecord {
 func (x *ServiceReport) GetProblem() *ServiceProblem {
 	if x != nil {
 		return x.Problem
+	}
+	return nil
+}
+
+func (x *ServiceReport) GetCardSigner() *Identity {
+	if x != nil {
+		return x.CardSigner
 	}
 	return nil
 }
@@ -1627,23 +1647,26 @@ const file_postern_v1_tool_proto_rawDesc = "" +
 	"approvalId\x121\n" +
 	"\aoptions\x18\x02 \x01(\v2\x17.postern.v1.CallOptionsR\aoptions\"J\n" +
 	"\x12ResumeCallResponse\x124\n" +
-	"\x06result\x18\x01 \x01(\v2\x1c.postern.v1.CallToolResponseR\x06result\"i\n" +
+	"\x06result\x18\x01 \x01(\v2\x1c.postern.v1.CallToolResponseR\x06result\"\x91\x01\n" +
 	"\x0fDiscoverRequest\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12<\n" +
-	"\fannouncement\x18\x02 \x01(\v2\x18.postern.v1.AnnouncementR\fannouncement\"f\n" +
+	"\fannouncement\x18\x02 \x01(\v2\x18.postern.v1.AnnouncementR\fannouncement\x12&\n" +
+	"\x0fagent_card_json\x18\x03 \x01(\tR\ragentCardJson\"f\n" +
 	"\fAnnouncement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bendpoint\x18\x02 \x01(\tR\bendpoint\x12&\n" +
 	"\x05tools\x18\x03 \x03(\v2\x10.postern.v1.ToolR\x05tools\"I\n" +
 	"\x10DiscoverResponse\x125\n" +
-	"\bservices\x18\x01 \x03(\v2\x19.postern.v1.ServiceReportR\bservices\"\x99\x02\n" +
+	"\bservices\x18\x01 \x03(\v2\x19.postern.v1.ServiceReportR\bservices\"\xd0\x02\n" +
 	"\rServiceReport\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x120\n" +
 	"\x06claims\x18\x02 \x01(\v2\x18.postern.v1.AnnouncementR\x06claims\x120\n" +
 	"\bidentity\x18\x03 \x01(\v2\x14.postern.v1.IdentityR\bidentity\x12\x18\n" +
 	"\agranted\x18\x04 \x03(\tR\agranted\x12:\n" +
 	"\ftrack_record\x18\x05 \x01(\v2\x17.postern.v1.TrackRecordR\vtrackRecord\x124\n" +
-	"\aproblem\x18\x06 \x01(\v2\x1a.postern.v1.ServiceProblemR\aproblem\"u\n" +
+	"\aproblem\x18\x06 \x01(\v2\x1a.postern.v1.ServiceProblemR\aproblem\x125\n" +
+	"\vcard_signer\x18\a \x01(\v2\x14.postern.v1.IdentityR\n" +
+	"cardSigner\"u\n" +
 	"\bIdentity\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x19\n" +
 	"\bkey_hash\x18\x02 \x01(\tR\akeyHash\x124\n" +
@@ -1726,22 +1749,23 @@ var file_postern_v1_tool_proto_depIdxs = []int32{
 	20, // 18: postern.v1.ServiceReport.identity:type_name -> postern.v1.Identity
 	21, // 19: postern.v1.ServiceReport.track_record:type_name -> postern.v1.TrackRecord
 	5,  // 20: postern.v1.ServiceReport.problem:type_name -> postern.v1.ServiceProblem
-	23, // 21: postern.v1.Identity.expires:type_name -> google.protobuf.Timestamp
-	3,  // 22: postern.v1.ToolService.ListTools:input_type -> postern.v1.ListToolsRequest
-	6,  // 23: postern.v1.ToolService.CallTool:input_type -> postern.v1.CallToolRequest
-	11, // 24: postern.v1.ToolService.StreamCall:input_type -> postern.v1.StreamCallRequest
-	14, // 25: postern.v1.ToolService.ResumeCall:input_type -> postern.v1.ResumeCallRequest
-	16, // 26: postern.v1.ToolService.Discover:input_type -> postern.v1.DiscoverRequest
-	4,  // 27: postern.v1.ToolService.ListTools:output_type -> postern.v1.ListToolsResponse
-	9,  // 28: postern.v1.ToolService.CallTool:output_type -> postern.v1.CallToolResponse
-	12, // 29: postern.v1.ToolService.StreamCall:output_type -> postern.v1.StreamCallResponse
-	15, // 30: postern.v1.ToolService.ResumeCall:output_type -> postern.v1.ResumeCallResponse
-	18, // 31: postern.v1.ToolService.Discover:output_type -> postern.v1.DiscoverResponse
-	27, // [27:32] is the sub-list for method output_type
-	22, // [22:27] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	20, // 21: postern.v1.ServiceReport.card_signer:type_name -> postern.v1.Identity
+	23, // 22: postern.v1.Identity.expires:type_name -> google.protobuf.Timestamp
+	3,  // 23: postern.v1.ToolService.ListTools:input_type -> postern.v1.ListToolsRequest
+	6,  // 24: postern.v1.ToolService.CallTool:input_type -> postern.v1.CallToolRequest
+	11, // 25: postern.v1.ToolService.StreamCall:input_type -> postern.v1.StreamCallRequest
+	14, // 26: postern.v1.ToolService.ResumeCall:input_type -> postern.v1.ResumeCallRequest
+	16, // 27: postern.v1.ToolService.Discover:input_type -> postern.v1.DiscoverRequest
+	4,  // 28: postern.v1.ToolService.ListTools:output_type -> postern.v1.ListToolsResponse
+	9,  // 29: postern.v1.ToolService.CallTool:output_type -> postern.v1.CallToolResponse
+	12, // 30: postern.v1.ToolService.StreamCall:output_type -> postern.v1.StreamCallResponse
+	15, // 31: postern.v1.ToolService.ResumeCall:output_type -> postern.v1.ResumeCallResponse
+	18, // 32: postern.v1.ToolService.Discover:output_type -> postern.v1.DiscoverResponse
+	28, // [28:33] is the sub-list for method output_type
+	23, // [23:28] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_postern_v1_tool_proto_init() }

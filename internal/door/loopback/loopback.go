@@ -1,0 +1,27 @@
+// Package loopback keeps web pages away from the doors on the agent's HTTP port.
+package loopback
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Requirement says why a request that is not Local is refused.
+const Requirement = "the Host must be a loopback name, and an Origin must be the same"
+
+// Local reports whether no web page can have sent req, under its own name or a rebound one.
+func Local(req *http.Request) bool {
+	if origin := req.Header["Origin"]; origin != nil && !slices.Equal(origin, []string{"http://" + req.Host}) {
+		return false
+	}
+	if _, unix := req.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); unix {
+		return true
+	}
+	host := (&url.URL{Host: req.Host}).Hostname()
+	addr, _ := netip.ParseAddr(host)
+	return addr.IsLoopback() || strings.EqualFold(host, "localhost")
+}
