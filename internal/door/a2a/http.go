@@ -15,8 +15,8 @@ import (
 
 	"github.com/postern/postern/internal/a2awire"
 	"github.com/postern/postern/internal/call"
-	"github.com/postern/postern/internal/door/loopback"
 	"github.com/postern/postern/internal/mcpwire"
+	"github.com/postern/postern/internal/wire"
 )
 
 // Path is where the door is served: JSON-RPC at Path + SERVICE, and the card below that.
@@ -32,8 +32,8 @@ func (d *Door) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	switch {
 	case r.Service == "" || strings.ContainsAny(r.Service, "/%"):
 		http.Error(w, "A2A is served at /a2a/SERVICE", http.StatusNotFound)
-	case !loopback.Local(req):
-		http.Error(w, d.refuse(r, errors.New(loopback.Requirement)).Error(), http.StatusForbidden)
+	case !wire.LocalRequest(req):
+		http.Error(w, d.refuse(r, errors.New(wire.LocalRequirement)).Error(), http.StatusForbidden)
 	case req.Method == http.MethodGet: // the Go SDK takes a URL with a path for that of the card itself
 		d.getCard(w, req, r)
 	case req.Method == http.MethodPost && !wantsCard:

@@ -1,5 +1,4 @@
-// Package loopback keeps web pages away from the doors on the agent's HTTP port.
-package loopback
+package wire
 
 import (
 	"net"
@@ -10,11 +9,11 @@ import (
 	"strings"
 )
 
-// Requirement says why a request that is not Local is refused.
-const Requirement = "the Host must be a loopback name, and an Origin must be the same"
+// LocalRequirement says why a request that fails LocalRequest is refused.
+const LocalRequirement = "the Host must be a loopback name, and an Origin must be the same"
 
-// Local reports whether no web page can have sent req, under its own name or a rebound one.
-func Local(req *http.Request) bool {
+// LocalRequest reports whether no web page can have sent req, under its own name or a rebound one.
+func LocalRequest(req *http.Request) bool {
 	if origin := req.Header["Origin"]; origin != nil && !slices.Equal(origin, []string{"http://" + req.Host}) {
 		return false
 	}
