@@ -9,6 +9,7 @@ import (
 	"github.com/spiffe/go-spiffe/v2/workloadapi"
 
 	"github.com/postern/postern/internal/yamlfile"
+	"github.com/postern/postern/pkg/policy"
 )
 
 // checker validates a decoded Config and completes it in place. Each method takes a value and the
@@ -115,16 +116,10 @@ func (c *checker) agent(agent *Agent, n yamlfile.Node) {
 	c.localListener(&agent.Listen, n.Get("listen"))
 	c.localListener(&agent.MCP, n.Get("mcp"))
 	for i, pattern := range agent.Ceiling {
-		if !isPattern(pattern) {
-			c.fail(n.Get("ceiling").Index(i), "%q matches no tool; write service/tool, or a prefix that ends in *", pattern)
+		if err := policy.CheckPattern(pattern); err != nil {
+			c.fail(n.Get("ceiling").Index(i), "%q matches no tool; %w", pattern, err)
 		}
 	}
-}
-
-func isPattern(pattern string) bool {
-	prefix, open := strings.CutSuffix(pattern, "*")
-	service, tool, _ := strings.Cut(prefix, "/")
-	return !strings.ContainsAny(prefix, "* ,") && !strings.HasPrefix(prefix, "/") && (open || service != "" && tool != "")
 }
 
 // path makes a path absolute.

@@ -22,7 +22,7 @@ func logged(r *audit.Record) Answer {
 	switch {
 	case r.Kind == audit.KindSummary:
 		return Answer{Decision: audit.Deny, Reason: r.Reason, Rule: r.Rule}
-	case r.Decision == audit.Allow && r.ApprovalID != "":
+	case r.Decision == audit.Ask, r.Decision == audit.Allow && r.ApprovalID != "":
 		return Answer{Decision: audit.Ask, Rule: r.Rule}
 	}
 	return Answer{r.Decision, r.Reason, r.Rule}
@@ -53,7 +53,7 @@ func decide(p *policy.Policy, r *audit.Record) (Answer, error) {
 		return Answer{}, err
 	}
 	decision, err := p.Replay(req, evidence(r, extra.Gaps))
-	if err == nil && decision.Effect != policy.EffectDeny {
+	if err == nil && decision.Effect != policy.EffectDeny && r.Decision == audit.Deny {
 		err = outsideTheLog(r)
 	}
 	return answer(decision), err
@@ -123,7 +123,7 @@ func lacks(p *policy.Policy, r *audit.Record, req *policy.Request) error {
 // outsideTheLog fails if a denial may have had a cause that a replay does not see.
 func outsideTheLog(r *audit.Record) error {
 	switch reason := cause(r); reason {
-	case "", policy.CallerNotRegistered, policy.ServiceNotRegistered, policy.ServiceDisabled, policy.UserNotAllowed,
+	case policy.CallerNotRegistered, policy.ServiceNotRegistered, policy.ServiceDisabled, policy.UserNotAllowed,
 		policy.NeedsClarification, policy.ToolNotFound, policy.NotGranted, policy.OutOfScope, policy.KeyRequired,
 		policy.RuleDenied, policy.RuleError, policy.NoRule, policy.CannotAsk:
 		return nil

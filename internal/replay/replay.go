@@ -84,8 +84,13 @@ func Run(p *policy.Policy, entries iter.Seq2[*audit.Entry, error]) (*Report, err
 	return report, nil
 }
 
-// isCall leaves out refused listings, and what only the serving side's log has in full.
+// isCall leaves out refused listings, the answers that came from a stored approval or key and not
+// from a policy, and what only the serving side's log has in full.
 func isCall(r *audit.Record) bool {
+	switch policy.Reason(r.Reason) {
+	case policy.Rejected, policy.ApprovalExpired, policy.SelfApproval, policy.KeyReused, policy.OutcomeUnknown:
+		return false
+	}
 	return r.Kind == audit.KindSummary ||
 		r.Kind == audit.KindDecision && r.Tool != "" && (r.Gate == audit.Inbound || r.Decision == audit.Deny)
 }

@@ -87,6 +87,9 @@ func (v *vetter) checkKeys(mapping *yaml.Node) error {
 		if key.Kind != yaml.ScalarNode {
 			return at.Errorf("a key must be text, not a list or a mapping; if this is a value that starts with {, " + quoteIt)
 		}
+		if key.Style == 0 && hasFalseSpace(key.Value) {
+			return at.Errorf(falseSpace)
+		}
 		if first, repeated := lines[key.Value]; repeated {
 			return at.Errorf("the key %q is repeated (first on line %d); merge the two, or remove one", clip(key.Value), first)
 		}

@@ -120,7 +120,7 @@ type Time time.Time
 
 // UnmarshalText parses the moment.
 func (t *Time) UnmarshalText(text []byte) error {
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z07:00", time.DateOnly} {
 		if parsed, err := time.Parse(layout, string(text)); err == nil {
 			*t = Time(parsed)
 			return nil

@@ -138,19 +138,19 @@ cases:
 func TestACaseThatProvesNothingIsRefused(t *testing.T) {
 	const start = "defaults: {caller: a, tool: a/b, name: n}\ncases:\n"
 	for text, want := range map[string]string{
-		start:                               "cases.yaml:2: there is no case",
-		start + "- {}":                      "cases.yaml:3: the case expects nothing",
-		start + "- expect: {}":              "the case expects nothing",
-		start + "- expect: {decison: deny}": `did you mean "decision"?`,
-		start + "- expect: {decision: ok}":  "not a decision",
-		start + "- expect: {visible: []}":   "only a listing",
-		start + "- expect: {result: 1}":     "the tool returns none",
-		start + "- tool: b":                 "write service/name",
-		start + "- {tool: a/b, service: a}": "give one of tool and service",
-		start + "- caller: null":            "there is no caller",
-		start + "- now: 2027-01-02 10:00":   "not a time with its zone",
-		start + "- usr: null":               `unknown key "usr"`,
-		"defaults: {tol: a}\ncases: [{}]":   `cases.yaml:1: unknown key "tol"`,
+		start:                                 "cases.yaml:2: there is no case",
+		start + "- {}":                        "cases.yaml:3: the case expects nothing",
+		start + "- expect: {}":                "the case expects nothing",
+		start + "- expect: {decisions: deny}": `did you mean "decision"?`,
+		start + "- expect: {decision: ok}":    "not a decision",
+		start + "- expect: {visible: []}":     "only a listing",
+		start + "- expect: {result: 1}":       "the tool returns none",
+		start + "- tool: b":                   "write service/name",
+		start + "- {tool: a/b, service: a}":   "give one of tool and service",
+		start + "- caller: null":              "there is no caller",
+		start + "- now: 2027-01-02 10:00":     "not a time with its zone",
+		start + "- usr: null":                 `unknown key "usr"`,
+		"defaults: {tol: a}\ncases: [{}]":     `cases.yaml:1: unknown key "tol"`,
 	} {
 		if _, err := cases.Parse("cases.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
