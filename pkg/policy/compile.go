@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"cel.dev/cel-go/cel"
 
@@ -180,11 +181,23 @@ func (c *compiler) pattern(text word) string {
 		c.fail(text.Pos, "%q is not a tool pattern: %w", text.Value, err)
 		return text.Value
 	}
+	if c.runsTogether(text.Value) {
+		c.fail(text.Pos, "%q is several tools run together, and matches none of them; make each an item of the list, with ASCII commas inside [ ]", text.Value)
+	}
 	service, _, complete := strings.Cut(text.Value, "/")
 	if !c.services[service] && (complete || !c.startsServiceName(service)) {
 		unknown(c, "service", word{Value: service, Pos: text.Pos}, c.services)
 	}
 	return text.Value
+}
+
+// runsTogether spots a missing or full-width comma, which would leave a cannot or a deny rule with no effect.
+func (c *compiler) runsTogether(pattern string) bool {
+	parts := strings.FieldsFunc(pattern, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;，；、", r) })
+	return len(parts) > 1 && slices.ContainsFunc(parts[1:], func(part string) bool {
+		service, _, complete := strings.Cut(part, "/")
+		return complete && c.services[service]
+	})
 }
 
 func (c *compiler) startsServiceName(pattern string) bool {
