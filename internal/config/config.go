@@ -97,6 +97,9 @@ type Upstream struct {
 	Env     map[string]string `yaml:"env"`
 	Dir     string
 
+	// OneCaller is not in the file. It says that one MCP session or child serves listings and calls alike.
+	OneCaller bool
+
 	// Prefix is put before the name of each of its tools.
 	Prefix string `yaml:"prefix"`
 	// Headers, by lower-case name, are added to each request. A Command has none.

@@ -29,11 +29,13 @@ type Service struct {
 	Origin string
 	// Callers get the role that can see the service's tools. There may be none.
 	Callers []Workload
-	Tools   []policy.Definition
+	// Approver, if set, is asked about every call that no rule matches.
+	Approver *Workload
+	Tools    []policy.Definition
 }
 
 const layout = `# A draft. Each tool is granted by name and pinned, so a new or changed one is refused.
-# No call is allowed yet. Remove the tools that nobody needs; then, for each of the others,
+# {{if .Approver}}Every call asks for approval{{else}}No call is allowed yet{{end}}. Remove the tools that nobody needs; then, for each of the others,
 # set read_only if you know that it changes nothing, or write a rule.
 version: 1
 
@@ -50,8 +52,16 @@ registry:
     subject: {{quote .Subject}}
     roles: [{{quote $.Role}}]
 {{- end}}
+{{- with .Approver}}
+  {{quote .Name}}:
+    subject: {{quote .Subject}}
+    roles: [approver]
+{{- end}}
 
 roles:
+{{- if .Approver}}
+  approver: {}
+{{- end}}
   {{quote .Role}}:
     can:
 {{- range .Tools}}
@@ -72,14 +82,18 @@ tools:
 {{- range .LeftOut}}
   # Left out, because a policy cannot name it alone: {{quote .}}
 {{- end}}
+{{- if .Approver}}
+
+default_approvers: [approver]
+{{- end}}
 
 # rules:
 #   - {id: routine, tools: [{{quote .Name "/TOOL"}}], effect: allow}
-#   - {id: confirm, tools: [{{quote .Name "/TOOL"}}], effect: ask, approvers: [ROLE]}
+#   - {id: confirm, tools: [{{quote .Name "/TOOL"}}], effect: ask, approvers: [{{if .Approver}}approver{{else}}ROLE{{end}}]}
 `
 
 // Policy returns a valid policy, as commented YAML, that grants and pins exactly the service's
-// tools and allows no call yet. Nothing that the server says of a tool marks it read_only, and none
+// tools and allows no call without approval. Nothing that the server says of a tool marks it read_only, and none
 // of its text can become anything but a quoted name or a comment.
 func Policy(s Service) ([]byte, error) {
 	usable, leftOut := sift(s.Tools)

@@ -56,6 +56,23 @@ func TestADraftPinsEachToolAndBelievesNoAnnotation(t *testing.T) {
 	}
 }
 
+func TestWithAnApproverEveryCallAsks(t *testing.T) {
+	tools := []policy.Definition{{Name: "read"}}
+	text, err := draft.Policy(draft.Service{
+		Workload: draft.Workload{Name: "shop", Subject: "spiffe://x/shop"}, Origin: "https://shop.example", Tools: tools,
+		Callers: []draft.Workload{agent}, Approver: &draft.Workload{Name: "me", Subject: "spiffe://x/me"},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, _ := policy.Compile(policy.File{Name: "draft", Data: text})
+	req := &policy.Request{Caller: policy.Identity{Subject: agent.Subject}, Service: "shop", Tool: "read"}
+	admitted, d := p.Admit(req, policy.NewAnnouncement("shop", "", tools))
+	if d != nil || admitted.Decide(nil).Effect != policy.EffectAsk || len(p.Warnings()) > 0 {
+		t.Errorf("got %v and %v for\n%s", d, p.Warnings(), text)
+	}
+}
+
 func TestAServersTextStaysText(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"a", "null", "1", "/", ": ", " #", "\n", "\r", "\u0085", "\u2028", "\x1b", "\"", "\\", "! ", "é", "\n    read_only: true"})
 	text := rapid.Map(rapid.SliceOfN(pieces, 0, 6), func(parts []string) string { return strings.Join(parts, "") })
