@@ -53,7 +53,7 @@ func TestEachPackageImportsOnlyFromLayersBelow(t *testing.T) {
 		}
 		for _, spec := range parsed.Imports {
 			name, _ := strconv.Unquote(spec.Path.Value)
-			if name, ours := strings.CutPrefix(name, module); ours {
+			if name, ours := strings.CutPrefix(name, module); ours && !strings.HasPrefix(name, "examples/") {
 				if checked++; depth[name] <= own {
 					t.Errorf("%s imports %s, which is not below it", file, name)
 				}

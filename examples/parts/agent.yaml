@@ -1,0 +1,6 @@
+identity: {dir: ../../certs/assistant}
+policy: policy.yaml
+data_dir: data/assistant
+resolve: {"inventory.example:443": 127.0.0.1:7443} # the origin is not in DNS
+agent:
+  listen: 127.0.0.1:7400

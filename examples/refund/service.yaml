@@ -1,0 +1,7 @@
+identity: {dir: ../../certs/refund-reader}
+policy: policy.yaml
+data_dir: data/refund-reader
+serve:
+  listen: 127.0.0.1:7443
+  upstreams:
+    - grpc: 127.0.0.1:9000
