@@ -5,6 +5,8 @@ linters:
   default: standard
   enable: [bodyclose, errorlint, gocognit, misspell, nilerr, nolintlint, revive, rowserrcheck, unconvert, unparam]
   settings:
+    errcheck:
+      exclude-functions: [github.com/postern/postern/internal/testbed.Denied]
     gocognit:
       min-complexity: 25
     nolintlint:

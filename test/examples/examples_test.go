@@ -84,7 +84,7 @@ func TestRefund(t *testing.T) {
 func TestParts(t *testing.T) {
 	e := start(t, "parts", "inventory", "assistant", parts.Tools())
 	technician := e.signIn("u-1", "--role", "technician", "--claim", "regions=east-1")
-	manager := e.signIn("u-2", "--role", "regional-manager", "--claim", `regions=["east-1","east-3"]`)
+	manager := e.signIn("u-2", "--role", "regional-manager", "--claim", `regions:=["east-1","east-3"]`)
 	admin := e.signIn("u-3", "--role", "admin", "--claim", "regions=*")
 	for token, want := range map[string]int{technician: 1, manager: 2, admin: 3} {
 		if out := e.CLI("tools", "--addr", e.addr, token); strings.Count(out.Stdout, "inventory/") != want {
