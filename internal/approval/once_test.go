@@ -62,7 +62,7 @@ func TestAnApprovalCoversOnlyItsOwnCall(t *testing.T) {
 		}
 		missing := g.refused(g.resume("other", "shop.aaaa"), call.ApprovalNotFound)
 		for _, who := range []string{"other", "helper:vic", "ann"} {
-			equal(t, *g.refused(g.resume(who, id), call.ApprovalNotFound), *missing)
+			equal(t, g.refused(g.resume(who, id), call.ApprovalNotFound), missing)
 		}
 		g.runs(g.begin(newCall("helper:uma", "refund", args)))
 	})

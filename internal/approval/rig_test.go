@@ -84,8 +84,8 @@ func (g *rig) restart() *rig {
 	return newRig(g.t, g.db, g.options)
 }
 
-func (g *rig) edit(old, new string) {
-	p, err := policy.Compile(policy.File{Name: "policy.yaml", Data: []byte(strings.Replace(shopPolicy, old, new, 1))})
+func (g *rig) edit(old, replacement string) {
+	p, err := policy.Compile(policy.File{Name: "policy.yaml", Data: []byte(strings.Replace(shopPolicy, old, replacement, 1))})
 	must(g.t, err)
 	g.current.Store(p)
 }
@@ -153,12 +153,12 @@ func (g *rig) resume(who, id string) Step {
 	return g.begin(c)
 }
 
-func (g *rig) refused(step Step, reason policy.Reason) *call.Denial {
+func (g *rig) refused(step Step, reason policy.Reason) call.Denial {
 	g.t.Helper()
 	if step.Refusal == nil || step.Refusal.Reason != reason {
 		g.t.Fatalf("got %+v (%v), want %s", step, step.Refusal, reason)
 	}
-	return step.Refusal
+	return *step.Refusal
 }
 
 func (g *rig) runs(step Step) *Run {

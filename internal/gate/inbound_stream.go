@@ -101,8 +101,8 @@ func (s *stream) recheck(ctx context.Context) error {
 			denial = next.cannotRun()
 		}
 	}
-	if denial == nil || ctx.Err() != nil {
-		return nil
+	if denial != nil && ctx.Err() == nil {
+		return next.refuse(denial)
 	}
-	return next.refuse(denial)
+	return nil
 }

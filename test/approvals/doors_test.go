@@ -100,7 +100,7 @@ func TestPlainGRPC(t *testing.T) {
 		equal(t, string(response.GetPayload().GetBody()), "approved")
 	}
 	_, err = client.EmptyCall(resuming, &plain.Empty{})
-	testbed.Denied(t, wire.ParseStatus(err), policy.InvalidArguments)
+	_ = testbed.Denied(t, wire.ParseStatus(err), policy.InvalidArguments)
 	equal(t, tool.messages.Load(), 1)
 
 	download := func(ctx context.Context) error {
@@ -112,7 +112,7 @@ func TestPlainGRPC(t *testing.T) {
 	}
 	resuming = approved(download(t.Context()))
 	equal(t, download(resuming), io.EOF)
-	testbed.Denied(t, wire.ParseStatus(download(resuming)), call.NoReplay)
+	_ = testbed.Denied(t, wire.ParseStatus(download(resuming)), call.NoReplay)
 	equal(t, tool.messages.Load(), 2)
 
 	upload := func(ctx context.Context, messages ...string) error {
@@ -125,8 +125,8 @@ func TestPlainGRPC(t *testing.T) {
 		return err
 	}
 	resuming = approved(upload(t.Context(), "first"))
-	testbed.Denied(t, wire.ParseStatus(upload(resuming, "changed")), policy.ApprovalPending)
+	_ = testbed.Denied(t, wire.ParseStatus(upload(resuming, "changed")), policy.ApprovalPending)
 	testbed.Must(t, upload(resuming, "first"))
 	equal(t, tool.messages.Load(), 3)
-	testbed.Denied(t, wire.ParseStatus(upload(approved(upload(t.Context(), "again")), "again", "second")), policy.CannotAsk)
+	_ = testbed.Denied(t, wire.ParseStatus(upload(approved(upload(t.Context(), "again")), "again", "second")), policy.CannotAsk)
 }

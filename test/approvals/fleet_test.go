@@ -64,7 +64,7 @@ func TestAWatchEndsWithTheWatchersRegistration(t *testing.T) {
 	w.edit(`/boss",`, `/boss", enabled: false,`)
 	w.clerk.ask("shop/pay", `{}`)
 	_, err = stream.Recv()
-	testbed.Denied(t, wire.ParseStatus(err), policy.CallerDisabled)
+	_ = testbed.Denied(t, wire.ParseStatus(err), policy.CallerDisabled)
 }
 
 // cli runs a command directly as a workload, holds it to an exit code, and returns all that it printed.

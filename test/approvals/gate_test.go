@@ -65,7 +65,7 @@ func TestWhatIsAnothersDoesNotExist(t *testing.T) {
 func TestResumeChecksAgain(t *testing.T) {
 	w := onSQLite(t)
 	id := w.clerk.ask("shop/merge", `{}`)
-	testbed.Denied(t, w.clerk.tryApprove(id), policy.SelfApproval)
+	_ = testbed.Denied(t, w.clerk.tryApprove(id), policy.SelfApproval)
 	w.boss.approve(id)
 	equal(t, outcome(w.clerk.with(call.Options{ReadOnly: true}).resume(id)), "TOOL_NOT_FOUND")
 	w.edit("rules:\n", "rules:\n  - {id: frozen, tools: [shop/merge], effect: deny}\n")
@@ -102,7 +102,7 @@ func TestAKeyReplaysWhatRanAndNothingElse(t *testing.T) {
 	} {
 		w.edit(change...)
 		_, err = keyed(t.Context(), "denied", `{}`)
-		testbed.Denied(t, err, policy.RuleDenied)
+		_ = testbed.Denied(t, err, policy.RuleDenied)
 		again, err := keyed(t.Context(), "ran", `{}`)
 		testbed.Must(t, err)
 		equal(t, again.Receipt, first.Receipt)
@@ -112,7 +112,7 @@ func TestAKeyReplaysWhatRanAndNothingElse(t *testing.T) {
 	testbed.Must(t, err)
 	for range 2 {
 		_, err = keyed(t.Context(), "slow", hang)
-		testbed.Denied(t, err, policy.OutcomeUnknown)
+		_ = testbed.Denied(t, err, policy.OutcomeUnknown)
 	}
 	w.tools.Saw(3)
 	equal(t, len(slices.DeleteFunc(w.shop.Records(audit.KindOutcome), func(r audit.Record) bool { return r.Outcome != audit.OutcomeReplayed })), 2)
@@ -168,7 +168,7 @@ func TestAUserConfirmsThroughARelay(t *testing.T) {
 		{bring("console", "vic", "console"), move, call.ApprovalNotFound},
 		{bring("console", "uma", "console"), pay, policy.SelfApproval},
 	} {
-		testbed.Denied(t, c.by.tryApprove(c.id), c.reason)
+		_ = testbed.Denied(t, c.by.tryApprove(c.id), c.reason)
 	}
 	bring("console", "uma", "console").approve(move)
 	bring("console", "vic", "console").approve(pay)

@@ -4,7 +4,6 @@ package approvals_test
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -22,12 +21,12 @@ import (
 	pb "github.com/postern/postern/proto/postern/v1"
 )
 
-func TestMain(m *testing.M) {
-	if os.Getenv("POSTERN_TESTBED_SIDECAR") != "" {
-		testbed.Main(m)
-	}
-	os.Exit(storetest.Main(m))
-}
+func TestMain(m *testing.M) { testbed.Main(withStores{m}) }
+
+// withStores runs the tests, and then stops PostgreSQL.
+type withStores struct{ m *testing.M }
+
+func (w withStores) Run() int { return storetest.Main(w.m) }
 
 const shopPolicy = `version: 1
 users: [{issuer: "https://login.example", audience: postern, jwks: "https://login.example/keys", claims: {roles: roles}}]
