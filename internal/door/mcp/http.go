@@ -5,16 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/mcpwire"
+	"github.com/postern/postern/internal/wire"
 )
 
 // ServeHTTP serves Streamable HTTP. The door keeps no sessions: a session ID
@@ -25,8 +24,8 @@ func (d *Door) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	switch {
 	case !ok:
 		http.Error(w, "MCP is served at /mcp and /mcp/SERVICE", http.StatusNotFound)
-	case !local(req):
-		why := mcpwire.Errorf(mcpwire.CodeInvalidRequest, "the Host must be a loopback name, and an Origin must be the same")
+	case !wire.LocalRequest(req):
+		why := mcpwire.Errorf(mcpwire.CodeInvalidRequest, wire.LocalRequirement)
 		out.finish(http.StatusForbidden, d.refuse(&request{call: call.Call{Service: service}}, why))
 	case req.Method == http.MethodPost:
 		d.post(out, req, service)
@@ -47,19 +46,6 @@ func endpoint(path string) (service string, ok bool) {
 	}
 	service, ok = strings.CutPrefix(path, "/mcp/")
 	return service, ok && service != "" && !strings.ContainsAny(service, "/%")
-}
-
-// local reports whether no web page can have sent req, under its own name or a rebound one.
-func local(req *http.Request) bool {
-	if origin := req.Header["Origin"]; origin != nil && !slices.Equal(origin, []string{"http://" + req.Host}) {
-		return false
-	}
-	if _, unix := req.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); unix {
-		return true
-	}
-	host := (&url.URL{Host: req.Host}).Hostname()
-	addr, _ := netip.ParseAddr(host)
-	return addr.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 func acceptsEvents(req *http.Request) bool {
@@ -198,10 +184,14 @@ func (r *reply) event(format string, args ...any) error {
 		r.streaming = true
 		r.start(http.StatusOK, mcpwire.TypeEvents)
 	}
+	// A client that stops reading must not hold its call, and what that has reserved, for ever.
+	conn := http.NewResponseController(r.w)
+	_ = conn.SetWriteDeadline(time.Now().Add(30 * time.Second))
+	defer func() { _ = conn.SetWriteDeadline(time.Time{}) }()
 	if _, err := fmt.Fprintf(r.w, format, args...); err != nil {
 		return err
 	}
-	return http.NewResponseController(r.w).Flush()
+	return conn.Flush()
 }
 
 func (r *reply) finish(status int, m mcpwire.Outgoing) {
