@@ -54,7 +54,7 @@ func (s *sidecar) openUpstream(u config.Upstream, credentials *credential.Set, d
 		return grpcupstream.New(u.GRPC, grpcupstream.WithDescriptors(u.Descriptors), grpcupstream.WithCredentials(credentials.Headers))
 	}
 	return mcpupstream.New(mcpupstream.Config{
-		URL: u.MCP, Credentials: credentials.Headers, Command: u.Command, Env: u.Env, Dir: u.Dir,
+		URL: u.MCP, Credentials: credentials.Headers, Command: u.Command, Env: u.Env, Dir: u.Dir, OneCaller: u.OneCaller,
 		Changed: changed, Log: credentials.Logger(s.log),
 	})
 }
