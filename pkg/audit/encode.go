@@ -124,6 +124,7 @@ func (e *encoding) addDecision() {
 	e.text("args_digest", e.ArgsDigest)
 	kept := e.raw("args", e.Args, MaxValues)
 	e.flag("args_complete", e.ArgsComplete && kept)
+	e.raw("scoped", e.Scoped, MaxValues)
 	e.text("approval_id", e.ApprovalID)
 	e.text("verdict", e.Verdict)
 	e.text("approver", e.Approver)

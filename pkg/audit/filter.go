@@ -28,6 +28,9 @@ type Filter struct {
 	Also func(*Record) bool
 }
 
+// Matcher returns a test of a record's fields, apart from its kind and time.
+func (f Filter) Matcher() func(*Record) bool { return f.compile().matches }
+
 // query is a Filter that can turn most lines down without parsing them.
 type query struct {
 	Filter

@@ -129,6 +129,8 @@ type Record struct {
 	ArgsDigest   string         `json:"args_digest,omitzero"`
 	Args         jsontext.Value `json:"args,omitzero"`          // the values that are kept
 	ArgsComplete bool           `json:"args_complete,omitzero"` // Args is all the arguments, unchanged
+	// Scoped maps each dimension that confines the call to its values there. A reader's scope must cover them.
+	Scoped jsontext.Value `json:"scoped,omitzero"`
 
 	ApprovalID string `json:"approval_id,omitzero"`
 	Verdict    string `json:"verdict,omitzero"`
