@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/tune"
 )
 
 func init() { commands = append(commands, runCommand) }
@@ -32,6 +33,7 @@ func runCommand() *cobra.Command {
 }
 
 func run(ctx context.Context, c *config.Config, log *zap.Logger) error {
+	go tune.Runtime(ctx)
 	s, err := openSidecar(ctx, c, log)
 	if err != nil {
 		return err

@@ -52,6 +52,8 @@ type Log struct {
 	closeOnce    func() error
 	housekeeping sync.Mutex // orders checkpoints with their head files
 
+	queue queue
+
 	mu       sync.Mutex // guards what follows; never held across an fsync
 	tip      link
 	tipTime  time.Time
@@ -60,9 +62,11 @@ type Log struct {
 	finished []*openSegment // left behind, and not yet synced
 	commit   *commit        // the next fsync; nil if nothing needs one
 	scratch  []byte
-	writeErr error  // why the last write failed
-	failures uint64 // failed appends that no recovery record tells of yet
-	fatal    error  // ends the writing for good
+	lines    []byte
+	spare    []*pending // the queue's next backing array
+	writeErr error      // why the last write failed
+	failures uint64     // failed appends that no recovery record tells of yet
+	fatal    error      // ends the writing for good
 }
 
 // Open opens or starts the log in options.Dir, and holds it against other
@@ -171,24 +175,6 @@ func (l *Log) append(r *Record) (appended, error) {
 		return appended{}, errors.New("audit: cannot append a record of kind \"" + string(r.Kind) + `"`)
 	}
 	return l.appendAny(r)
-}
-
-func (l *Log) appendAny(r *Record) (appended, error) {
-	body := encode(r)
-	defer body.Free()
-	l.mu.Lock()
-	now, err := l.prepare()
-	if err == nil {
-		err = l.write(now, body.Bytes())
-	}
-	if err != nil {
-		l.failures++
-		l.mu.Unlock()
-		return appended{}, err
-	}
-	tip, commit := l.tip, l.commit
-	l.mu.Unlock()
-	return appended{l.receipt(tip), body.Len(), commit}, nil
 }
 
 func (l *Log) receipt(of link) Receipt {

@@ -77,14 +77,18 @@ func (l *Log) segmentIsOld(now time.Time) bool {
 	return now.Sub(l.file.started) >= age
 }
 
-// write chains an encoded record and hands it to the kernel in one system call.
-func (l *Log) write(now time.Time, body []byte) error {
-	var next link
-	l.scratch, next = l.tip.next(l.scratch, now, body)
-	if err := l.file.append(l.scratch[hashLen:]); err != nil {
+// write chains encoded records and hands them to the kernel in one system call: all or none.
+func (l *Log) write(now time.Time, entries ...*pending) error {
+	tip := l.tip
+	l.lines = l.lines[:0]
+	for _, e := range entries {
+		l.scratch, tip = tip.next(l.scratch, now, e.body.Bytes())
+		l.lines, e.link = append(l.lines, l.scratch[hashLen:]...), tip
+	}
+	if err := l.file.append(l.lines); err != nil {
 		return l.failed(err)
 	}
-	l.tip, l.tipTime, l.writeErr = next, now, nil
+	l.tip, l.tipTime, l.writeErr = tip, now, nil
 	if l.commit == nil {
 		l.commit = &commit{done: make(chan struct{})}
 		l.syncSoon.Reset(syncDelay)
@@ -95,7 +99,7 @@ func (l *Log) write(now time.Time, body []byte) error {
 func (l *Log) writeRecord(now time.Time, r *Record) error {
 	body := encode(r)
 	defer body.Free()
-	return l.write(now, body.Bytes())
+	return l.write(now, &pending{body: body})
 }
 
 func (l *Log) failed(err error) error {

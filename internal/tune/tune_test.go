@@ -1,0 +1,21 @@
+package tune
+
+import "testing"
+
+func TestThreadsFollowTheLoad(t *testing.T) {
+	state := threads{now: 1, most: 6}
+	for _, step := range []struct {
+		cores           float64
+		intervals, want int
+	}{
+		{0.7, 20, 1}, {0.95, 1, 2}, {1.2, 20, 2}, {1.9, 1, 4}, {3.9, 5, 6},
+		{0.1, calmFor - 1, 6}, {0.1, 1, 3}, {0.7, 50, 2}, {0.1, 50, 1},
+	} {
+		for range step.intervals {
+			state.adjust(step.cores)
+		}
+		if state.now != step.want {
+			t.Fatalf("after %+v there are %d threads", step, state.now)
+		}
+	}
+}
