@@ -6,83 +6,120 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
-	"github.com/postern/postern/bench/internal/load"
-	"github.com/postern/postern/bench/internal/report"
 	"github.com/postern/postern/bench/internal/rig"
 	"github.com/postern/postern/bench/internal/tool"
 )
 
 var (
-	root     = flag.String("root", "..", "the repository")
-	cell     = flag.Duration("cell", 2*time.Second, "how long one contestant is measured in one round")
+	root     = flag.String("root", ".", "the repository")
+	run      = flag.String("run", "", "the scenarios to run, with commas between (default all): "+strings.Join(names(), ", "))
+	cell     = flag.Duration("cell", time.Second, "how long most rows are measured in one round")
 	rounds   = flag.Int("rounds", 3, "rounds, of which the median counts")
-	hold     = flag.Duration("hold", 0, "only keep Postern under load for this long, and print its PIDs, for a profiler")
-	size     = flag.Int("size", 256, "bytes in a call")
-	inFlight = flag.Int("in-flight", 64, "calls in flight")
+	rate     = flag.Int("rate", 1000, "calls a second in the scenario paced")
+	write    = flag.Bool("write", false, "put the tables and the plot of a whole run in docs/")
+	quick    = flag.Bool("quick", false, "only compare reads with HAProxy, and print the ratio last")
+	hold     = flag.Duration("hold", 0, "only keep Postern under load for this long, and print its PIDs for a profiler")
+	protocol = flag.String("protocol", tool.ToolService.Name, "with -hold: CallTool, 'plain gRPC', MCP or A2A")
+	size     = flag.Int("size", small, "with -quick or -hold: bytes in a call")
+	inFlight = flag.Int("in-flight", busy.InFlight, "with -quick or -hold: calls in flight")
 )
 
+type scenario struct {
+	name string
+	run  func(*session) error
+}
+
+var scenarios = []scenario{
+	{"reads", reads}, {"latency", latency}, {"paced", paced}, {"plain", plain}, {"mcp", mcp},
+	{"sizes", sizes}, {"concurrency", concurrency}, {"doors", doors}, {"features", features}, {"listing", listing},
+	{"connections", connections}, {"lifecycle", lifecycle}, {"decision", decision}, {"parts", parts},
+}
+
+func names() (all []string) {
+	for _, s := range scenarios {
+		all = append(all, s.name)
+	}
+	return all
+}
+
 func main() {
+	// The load generator and the tool server keep to one core each, and seldom collect.
+	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(800)
-	runtime.GOMAXPROCS(1) // the other cores are for the contestants
-	if err := run(); err != nil {
+	if err := start(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run() error {
+func start() error {
 	if flag.Parse(); flag.Arg(0) == rig.ServeCommand {
-		return serve(flag.Arg(1), flag.Arg(2))
+		return tool.Serve(flag.Arg(1), flag.Arg(2))
 	}
-	dir, err := filepath.Abs(*root)
-	if err != nil {
+	if err := checkFlags(); err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	s := &session{ctx: ctx, cell: *cell, rounds: *rounds, paths: rig.Paths{Sidecar: filepath.Join(dir, "bin", "sidecar"), Tools: filepath.Join(dir, ".tools", "bench")}}
-	if err := os.MkdirAll(s.paths.Tools, 0o750); err != nil {
+	s, err := newSession(ctx)
+	switch {
+	case err != nil:
 		return err
+	case *hold > 0:
+		return holdLoad(s)
+	case *quick:
+		return quickRatio(s)
 	}
-	shape := load.Shape{InFlight: *inFlight}
-	if *hold > 0 {
-		return s.withRig(tool.ToolService, []starter{rig.Postern}, func(_ *rig.Rig, c []rig.Contestant) error {
-			fmt.Printf("PIDs (agent's, service's): %d,%d\n", c[0].PIDs[0], c[0].PIDs[1])
-			s.rounds = 1
-			scores, err := s.race(entries(c, *size, shape), *hold)
-			fmt.Println(scoreTable("Held", scores, "", func(score) string { return "" }))
-			return err
-		})
-	}
-	return s.withRig(tool.ToolService, []starter{rig.Direct, rig.HAProxy, rig.Postern}, func(_ *rig.Rig, c []rig.Contestant) error {
-		scores, err := s.race(entries(c, *size, shape), s.cell)
-		if err != nil {
-			return err
-		}
-		fmt.Println(scoreTable("Reads", scores, "Postern's rate", func(o score) string { return report.Ratio(scores[2].PerSecond, o.PerSecond) }))
-		fmt.Printf("Postern / HAProxy, calls a second: %.2f\n", scores[2].PerSecond/scores[1].PerSecond)
-		return nil
-	})
+	return runScenarios(s)
 }
 
-func serve(protocol, address string) error {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return err
+func checkFlags() error {
+	switch {
+	case flag.NArg() > 0:
+		return fmt.Errorf("%q is not a flag; choose scenarios with -run", flag.Arg(0))
+	case *cell < 10*time.Millisecond || *rounds < 1 || *size < 1 || *inFlight < 1 || *rate < 1 || *rate > 1e6:
+		return errors.New("-cell is at least 10ms, -rate from 1 to 1000000, and -rounds, -size and -in-flight at least 1")
+	case *write && (*run != "" || *quick || *hold > 0):
+		return errors.New("-write replaces every table, so it needs a whole run")
 	}
-	for _, p := range tool.Protocols {
-		if p.Name == protocol {
-			return p.Serve(listener)
+	for _, name := range chosen() {
+		if !slices.Contains(names(), name) {
+			return fmt.Errorf("no scenario is named %q; there are %s", name, strings.Join(names(), ", "))
 		}
 	}
-	return errors.New("no such protocol")
+	return nil
+}
+
+func chosen() []string {
+	if *run == "" {
+		return names()
+	}
+	return strings.Split(*run, ",")
+}
+
+// runScenarios goes on after a failure, but then writes nothing.
+func runScenarios(s *session) error {
+	var failures []error
+	for _, sc := range scenarios {
+		if slices.Contains(chosen(), sc.name) && s.ctx.Err() == nil {
+			if err := sc.run(s); err != nil {
+				failures = append(failures, fmt.Errorf("%s: %w", sc.name, err))
+			}
+		}
+	}
+	fmt.Println(s.summary())
+	if err := errors.Join(append(failures, s.ctx.Err())...); err != nil || !*write {
+		return err
+	}
+	return s.publish(filepath.Join(s.root, "docs"))
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,13 +12,13 @@ import (
 	"github.com/postern/postern/bench/internal/tool"
 )
 
-// session is one run of the program.
-type session struct {
-	ctx    context.Context
-	paths  rig.Paths
-	cell   time.Duration
-	rounds int
-}
+// small is the size of a usual call.
+const small = 256
+
+var (
+	busy   = load.Shape{InFlight: 64}
+	single = load.Shape{InFlight: 1}
+)
 
 // entry is one row of a table: a kind of call under a shape of load.
 type entry struct {
@@ -48,6 +47,9 @@ func (s *session) withRig(upstream *tool.Protocol, starters []starter, use func(
 	var contestants []rig.Contestant
 	for _, start := range starters {
 		c, err := start(r)
+		if s.leftOut(err) {
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -59,9 +61,18 @@ func (s *session) withRig(upstream *tool.Protocol, starters []starter, use func(
 	return use(r, contestants)
 }
 
+// withPostern is withRig for Postern alone.
+func (s *session) withPostern(upstream *tool.Protocol, use func(*rig.Rig, rig.Contestant) error) error {
+	return s.withRig(upstream, []starter{rig.Postern}, func(r *rig.Rig, c []rig.Contestant) error { return use(r, c[0]) })
+}
+
+func sending(name string, c rig.Contestant, size int, shape load.Shape) entry {
+	return entry{name: name, pids: c.PIDs, shape: shape, dial: func() (load.Caller, error) { return c.Caller(size) }}
+}
+
 func entries(contestants []rig.Contestant, size int, shape load.Shape) (all []entry) {
 	for _, c := range contestants {
-		all = append(all, entry{name: c.Name, pids: c.PIDs, shape: shape, dial: func() (load.Caller, error) { return c.Caller(size) }})
+		all = append(all, sending(c.Name, c, size, shape))
 	}
 	return all
 }
@@ -102,11 +113,32 @@ func (s *session) runOnce(e entry, length time.Duration) (load.Result, error) {
 	return load.Run(s.ctx, caller.Call, e.shape, length, e.pids)
 }
 
-// scoreTable has a row for each score, and a last column that is worked out by compare.
-func scoreTable(title string, scores []score, heading string, compare func(score) string) *report.Table {
-	t := &report.Table{Title: title, Headings: []string{"", "Calls/s", "p50 µs", "p99 µs", "CPU µs", "Peak MB", heading}}
+// column works out one more cell from each score.
+type column struct {
+	heading string
+	cell    func(score) string
+}
+
+func scoreTable(title string, scores []score, more ...column) *report.Table {
+	t := &report.Table{Title: title, Headings: []string{"", "Calls/s", "p50 µs", "p99 µs", "CPU µs", "Peak MB"}}
+	for _, c := range more {
+		t.Headings = append(t.Headings, c.heading)
+	}
 	for _, s := range scores {
-		t.Add(s.name, report.Number(s.PerSecond), report.Micros(s.P50), report.Micros(s.P99), report.Micros(s.CPU), report.Megabytes(s.peak), compare(s))
+		row := []string{s.name, report.Number(s.PerSecond), report.Micros(s.P50), report.Micros(s.P99), report.Micros(s.CPU), report.Megabytes(s.peak)}
+		for _, c := range more {
+			row = append(row, c.cell(s))
+		}
+		t.Add(row...)
 	}
 	return t
+}
+
+func find(scores []score, name string) (score, bool) {
+	for _, s := range scores {
+		if s.name == name {
+			return s, true
+		}
+	}
+	return score{}, false
 }

@@ -4,7 +4,7 @@ package config
 
 import "embed"
 
-//go:embed *.cfg *.yaml
+//go:embed *.cfg *.env *.yaml
 var files embed.FS
 
 // Text returns a file of this directory, and panics if there is none.

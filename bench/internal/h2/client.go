@@ -9,7 +9,8 @@ import (
 )
 
 // Status is how a call ended. Code is the text of grpc-status, and empty if there was none.
-type Status struct{ Code, Message string }
+// Details is grpc-status-details-bin, still in base64.
+type Status struct{ Code, Message, Details string }
 
 func (s Status) Error() string { return fmt.Sprintf("gRPC status %q: %s", s.Code, s.Message) }
 
@@ -77,6 +78,8 @@ func (c *Client) headers(f *http2.MetaHeadersFrame) {
 		switch field.Name {
 		case "grpc-status":
 			s.status.Code = field.Value
+		case "grpc-status-details-bin":
+			s.status.Details = field.Value
 		case "grpc-message", ":status":
 			s.status.Message = cmp.Or(field.Value, s.status.Message)
 		}

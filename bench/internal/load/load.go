@@ -3,10 +3,10 @@ package load
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,8 +34,8 @@ type Shape struct {
 
 // Result describes one run.
 type Result struct {
-	PerSecond     float64
-	P50, P99, Max time.Duration
+	PerSecond float64
+	P50, P99  time.Duration
 	// CPU is the user and system time that the watched processes took for a call.
 	CPU time.Duration
 }
@@ -48,14 +48,11 @@ func Run(ctx context.Context, call func() error, shape Shape, length time.Durati
 	if err != nil {
 		return Result{}, err
 	}
-	if len(latencies) == 0 {
-		return Result{}, errors.New("no call was made")
-	}
 	slices.Sort(latencies)
 	n := len(latencies)
 	return Result{
 		PerSecond: float64(n) / elapsed.Seconds(), CPU: cpu / time.Duration(n),
-		P50: latencies[n/2], P99: latencies[n*99/100], Max: latencies[n-1],
+		P50: latencies[n/2], P99: latencies[n*99/100],
 	}, nil
 }
 
@@ -91,7 +88,8 @@ func drive(parent context.Context, call func() error, shape Shape, length time.D
 func arrivals(ctx context.Context, rate int, length time.Duration) func() (time.Time, bool) {
 	start := time.Now()
 	if rate == 0 {
-		return func() (time.Time, bool) { now := time.Now(); return now, now.Sub(start) < length }
+		var begun atomic.Bool // however late, a run makes one call
+		return func() (time.Time, bool) { now := time.Now(); return now, !begun.Swap(true) || now.Sub(start) < length }
 	}
 	gap := time.Second / time.Duration(rate)
 	queue := make(chan time.Time, length/gap+1)
@@ -111,7 +109,6 @@ func Median(results []Result) Result {
 		PerSecond: median(results, func(r Result) float64 { return r.PerSecond }),
 		P50:       median(results, func(r Result) time.Duration { return r.P50 }),
 		P99:       median(results, func(r Result) time.Duration { return r.P99 }),
-		Max:       median(results, func(r Result) time.Duration { return r.Max }),
 		CPU:       median(results, func(r Result) time.Duration { return r.CPU }),
 	}
 }
@@ -121,6 +118,11 @@ func median[T float64 | time.Duration](results []Result, measure func(Result) T)
 	for i, r := range results {
 		values[i] = measure(r)
 	}
+	return Middle(values)
+}
+
+// Middle sorts values, of which there must be one, and returns their median.
+func Middle[T float64 | time.Duration](values []T) T {
 	slices.Sort(values)
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }

@@ -16,8 +16,10 @@ const Schema = `{"type":"object","additionalProperties":false,"required":["amoun
 
 // Order is the arguments of a call. Tool servers send it back.
 type Order struct {
-	Amount         int64
-	ID, Note, Shop string
+	Amount int64  `json:"amount"`
+	ID     string `json:"id"`
+	Note   string `json:"note"`
+	Shop   string `json:"shop"`
 }
 
 const prose = "The parcel left the depot on Tuesday and the customer asked for a refund of order 20260114-7731 because the lid was cracked. "
@@ -54,8 +56,8 @@ func (o Order) Proto() []byte {
 }
 
 // Check returns an error unless an answer is what was wanted.
-func Check(got, want string) error {
-	if got != want {
+func Check[T string | []byte](got, want T) error {
+	if string(got) != string(want) {
 		return fmt.Errorf("wrong answer: got %.300q, want %.300q", got, want)
 	}
 	return nil

@@ -52,6 +52,9 @@ func rule(widths []int) string {
 
 // Number writes three or more significant digits, with thousands set apart.
 func Number(v float64) string {
+	if v < 0 {
+		return "-" + Number(-v)
+	}
 	if v < 100 {
 		return fmt.Sprintf("%.3g", v)
 	}
@@ -67,6 +70,17 @@ func Micros(d time.Duration) string { return nonzero(float64(d) / float64(time.M
 
 // Megabytes writes a size in millions of bytes, and nothing for none.
 func Megabytes(bytes int) string { return nonzero(float64(bytes) / 1e6) }
+
+// Bytes writes a size in the largest unit that divides it.
+func Bytes(n int) string {
+	switch {
+	case n%(1<<20) == 0:
+		return fmt.Sprint(n>>20, " MiB")
+	case n%(1<<10) == 0:
+		return fmt.Sprint(n>>10, " KiB")
+	}
+	return fmt.Sprint(n, " B")
+}
 
 // Ratio writes a as a multiple of b.
 func Ratio(a, b float64) string {

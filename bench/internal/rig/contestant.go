@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -12,9 +13,11 @@ import (
 
 // The contestants' names.
 const (
-	DirectName  = "No proxy"
-	HAProxyName = "HAProxy pair"
-	PosternName = "Postern pair"
+	DirectName       = "No proxy"
+	HAProxyName      = "HAProxy pair"
+	EnvoyName        = "Envoy pair + OPA"
+	ContextForgeName = "ContextForge"
+	PosternName      = "Postern pair"
 )
 
 // Contestant is a running way to reach the tool server.
@@ -22,17 +25,21 @@ type Contestant struct {
 	Name   string
 	Door   *tool.Protocol
 	Target tool.Target
+	// Inbound is the mTLS port of a pair.
+	Inbound string
 	// PIDs are the processes that are charged to it.
 	PIDs []int
-	// Refusal is text in its every denial, or empty if it checks nothing.
-	Refusal string
+
+	// denials returns an error unless it refuses what it should. It is nil if it checks nothing.
+	denials func(Contestant) error
 }
 
 // Direct is the tool server with nothing in front.
 func Direct(r *Rig) (Contestant, error) { return r.contestant(DirectName, "tools"), nil }
 
 func (r *Rig) contestant(name, addressKey string, pids ...int) Contestant {
-	return Contestant{Name: name, Door: r.Upstream, Target: tool.Target{Address: r.Address(addressKey), Tool: r.Upstream.Tool}, PIDs: pids}
+	target := tool.Target{Address: r.Address(addressKey), Tool: r.Upstream.Tool, Path: r.Upstream.Path}
+	return Contestant{Name: name, Door: r.Upstream, Target: target, PIDs: pids}
 }
 
 // Caller connects, to send fresh orders of a size.
@@ -42,28 +49,48 @@ func (c Contestant) Caller(size int) (load.Caller, error) {
 	return load.Caller{Call: func() error { return client.Send(o.Fresh()) }, Close: client.Close}, err
 }
 
-// Prove shows that a good order passes and, if the contestant checks, that it
-// refuses one for too large an amount and one for another shop.
+// Prove shows that a good order passes and that the contestant refuses what it is set to.
 func (c Contestant) Prove() error {
+	if err := c.Send(order.Sized(256)); err != nil {
+		return fmt.Errorf("%s failed a good order: %w", c.Name, err)
+	}
+	if c.denials == nil {
+		return nil
+	}
+	return c.denials(c)
+}
+
+// Send sends one order on a connection of its own.
+func (c Contestant) Send(o order.Order) error {
 	client, err := c.Door.Dial(c.Target)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	defer time.AfterFunc(patience, func() { client.Close() }).Stop()
-	good := order.Sized(256)
-	if err := client.Send(good); err != nil {
-		return fmt.Errorf("%s failed a good order: %w", c.Name, err)
+	return client.Send(o)
+}
+
+// denialMarks tell a denial from any other failure, at each door.
+var denialMarks = map[*tool.Protocol]string{tool.MCP: `"postern-reason"`, tool.A2A: `"code":-31403`}
+
+// deniesArguments sends an order for too large an amount, and one for another shop.
+func deniesArguments(c Contestant) error {
+	mark, ok := denialMarks[c.Door]
+	if !ok {
+		mark = `gRPC status "7"`
 	}
-	if c.Refusal == "" {
-		return nil
-	}
-	large, foreign := good.Fresh(), good.Fresh()
+	large, foreign := order.Sized(256), order.Sized(256)
 	large.Amount, foreign.Shop = 1001, "south"
-	for _, bad := range []order.Order{large, foreign} {
-		if err := client.Send(bad); err == nil || !strings.Contains(err.Error(), c.Refusal) {
-			return fmt.Errorf("%s did not deny %d for %s, but answered: %v", c.Name, bad.Amount, bad.Shop, fmt.Sprint(err))
-		}
+	return errors.Join(c.denies("too large an amount", large, mark), c.denies("another shop", foreign, mark))
+}
+
+func (c Contestant) denies(what string, o order.Order, mark string) error {
+	switch err := c.Send(o); {
+	case err == nil:
+		return fmt.Errorf("%s allowed %s", c.Name, what)
+	case !strings.Contains(err.Error(), mark):
+		return fmt.Errorf("%s failed on %s, but not with a denial: %w", c.Name, what, err)
 	}
 	return nil
 }

@@ -17,11 +17,12 @@ func HAProxy(r *Rig) (Contestant, error) {
 		return Contestant{}, err
 	}
 	c := r.contestant(HAProxyName, "haproxy-agent")
+	c.Inbound = r.Address("haproxy-service")
 	for _, name := range []string{"haproxy-service", "haproxy-agent"} {
-		if err := r.configure(name + ".cfg"); err != nil {
+		if err := r.write(name+".cfg", r.expanded(name+".cfg")); err != nil {
 			return c, err
 		}
-		pid, err := r.start(name, nil, program, "-db", "-f", name+".cfg")
+		pid, err := r.start(process{name: name, command: []string{program, "-db", "-f", name + ".cfg"}})
 		if err != nil {
 			return c, err
 		}
@@ -38,5 +39,5 @@ func (r *Rig) joinPEM(name string) error {
 	}
 	cert, certErr := os.ReadFile(filepath.Join(dir, "svid.pem"))
 	key, keyErr := os.ReadFile(filepath.Join(dir, "svid_key.pem"))
-	return errors.Join(certErr, keyErr, r.write(name+".pem", append(cert, key...)))
+	return errors.Join(certErr, keyErr, r.write(name+".pem", string(cert)+string(key)))
 }

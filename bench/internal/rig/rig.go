@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -36,9 +37,11 @@ type Rig struct {
 	*fleet.Fleet
 	// Upstream is what the tool server speaks.
 	Upstream *tool.Protocol
+	// Shop and Clerk are set by Postern.
+	Shop, Clerk *fleet.Sidecar
 
-	paths     Paths
-	processes []*exec.Cmd
+	paths Paths
+	stops []func()
 }
 
 // New starts a tool server. Even after an error the rig must be closed.
@@ -55,7 +58,7 @@ func New(paths Paths, upstream *tool.Protocol) (*Rig, error) {
 	if err != nil {
 		return r, err
 	}
-	_, err = r.start("tools", []string{"GOMAXPROCS=1"}, self, ServeCommand, upstream.Name, r.Address("tools"))
+	_, err = r.start(process{name: "tools", command: []string{self, ServeCommand, upstream.Name, r.Address("tools")}})
 	return r, err
 }
 
@@ -65,52 +68,82 @@ func (r *Rig) Close() error {
 		return nil
 	}
 	err := r.Fleet.Close()
-	for _, cmd := range slices.Backward(r.processes) {
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // with its workers; it may have ended already
-		_ = cmd.Wait()                                      // reports the signal
+	for _, stop := range slices.Backward(r.stops) {
+		stop()
 	}
 	return errors.Join(err, os.RemoveAll(r.Dir))
 }
 
-// start runs a program, and returns its PID once it listens at the address of its name.
-func (r *Rig) start(name string, env []string, program string, args ...string) (int, error) {
-	if _, err := exec.LookPath(program); err != nil {
-		return 0, fmt.Errorf("%s is %w", filepath.Base(program), ErrMissing)
+// process is a program that listens at the address of its name, or else at a Unix socket in the rig's directory.
+type process struct {
+	name, socket string
+	command, env []string
+}
+
+// start runs a process, and returns its PID once it listens.
+func (r *Rig) start(p process) (int, error) {
+	if _, err := exec.LookPath(p.command[0]); err != nil {
+		return 0, fmt.Errorf("%s is %w", strings.Split(p.name, "-")[0], ErrMissing)
 	}
-	log, err := os.Create(r.path(name + ".log"))
+	log, err := os.Create(r.path(p.name + ".log"))
 	if err != nil {
 		return 0, err
 	}
 	defer log.Close()
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.Dir, append(os.Environ(), env...), log, log
+	cmd := exec.Command(p.command[0], p.command[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.Dir, append(os.Environ(), p.env...), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
-	r.processes = append(r.processes, cmd)
-	return cmd.Process.Pid, r.await(name, cmd.Process.Pid)
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait(); close(ended) }()
+	r.stops = append(r.stops, func() {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // with its workers; it may have ended already
+		<-ended
+	})
+	return cmd.Process.Pid, r.await(p, ended)
 }
 
-func (r *Rig) await(name string, pid int) error {
-	for limit := time.Now().Add(patience); time.Now().Before(limit); time.Sleep(10 * time.Millisecond) {
-		if socket, err := net.Dial("tcp", r.Address(name)); err == nil {
-			return socket.Close()
-		}
-		if ended, _ := syscall.Wait4(pid, nil, syscall.WNOHANG, nil); ended == pid {
-			r.processes = r.processes[:len(r.processes)-1]
-			break
+func (r *Rig) await(p process, ended chan error) error {
+	for limit := time.Now().Add(patience); len(ended) == 0 && time.Now().Before(limit); time.Sleep(10 * time.Millisecond) {
+		if r.listens(p) {
+			return nil
 		}
 	}
-	text, _ := os.ReadFile(r.path(name + ".log")) // only adds to the error
-	return fmt.Errorf("%s did not start:\n%s", name, text[max(0, len(text)-4000):])
+	return fmt.Errorf("%s did not start:\n%s", p.name, r.logTail(p.name))
+}
+
+func (r *Rig) listens(p process) bool {
+	if p.socket != "" {
+		_, err := os.Stat(r.path(p.socket))
+		return err == nil
+	}
+	socket, err := net.Dial("tcp", r.Address(p.name))
+	return err == nil && socket.Close() == nil
+}
+
+func (r *Rig) logTail(name string) []byte {
+	text, _ := os.ReadFile(r.path(name + ".log")) // only adds to an error
+	return text[max(0, len(text)-4000):]
 }
 
 func (r *Rig) path(name string) string { return filepath.Join(r.Dir, name) }
 
-func (r *Rig) write(name string, content []byte) error {
-	return os.WriteFile(r.path(name), content, 0o600)
+func (r *Rig) write(name, content string) error {
+	return os.WriteFile(r.path(name), []byte(content), 0o600)
 }
 
-// configure copies a committed configuration file, with its addresses filled in.
-func (r *Rig) configure(name string) error { return r.write(name, []byte(r.Expand(config.Text(name)))) }
+// expanded returns a committed configuration file, with its addresses filled in.
+func (r *Rig) expanded(name string) string { return r.Expand(config.Text(name)) }
+
+func (r *Rig) startAll(processes ...process) (pids []int, err error) {
+	for _, p := range processes {
+		pid, err := r.start(p)
+		if err != nil {
+			return nil, err
+		}
+		pids = append(pids, pid)
+	}
+	return pids, nil
+}

@@ -2,6 +2,7 @@
 package tool
 
 import (
+	"fmt"
 	"net"
 
 	"google.golang.org/protobuf/proto"
@@ -14,9 +15,13 @@ import (
 // names are the tools served. Only the policy tells them apart.
 var names = []string{"read", "write", "asked", "informed", "redacted", "lookup"}
 
-func serveToolService(listener net.Listener) error {
+func serveToolService(listener net.Listener, tools int) error {
 	list := &pb.ListToolsResponse{}
-	for _, name := range names {
+	for i := range tools {
+		name := fmt.Sprint("tool", i)
+		if i < len(names) {
+			name = names[i]
+		}
 		list.Tools = append(list.Tools, &pb.Tool{Name: name, Description: "Returns the order.", InputSchemaJson: order.Schema})
 	}
 	return h2.Serve(listener, map[string]h2.Handler{
@@ -78,6 +83,6 @@ func dialPlain(to Target) (Client, error) {
 		if err != nil {
 			return err
 		}
-		return order.Check(string(response), string(request))
+		return order.Check(response, request)
 	}}, err
 }
