@@ -84,11 +84,11 @@ func (c *Card) Tools(push bool) []*call.Tool {
 			tools = append(tools, skillTool(skill, general))
 		}
 	}
+	push = push && c.GetCapabilities().GetPushNotifications()
 	for _, o := range Operations {
-		if o.Push && !(push && c.GetCapabilities().GetPushNotifications()) || Streams(o.Method) && !c.GetCapabilities().GetStreaming() {
-			continue
+		if (push || !o.Push) && (c.GetCapabilities().GetStreaming() || !Streams(o.Method)) {
+			tools = append(tools, o.tool())
 		}
-		tools = append(tools, o.tool())
 	}
 	return tools
 }

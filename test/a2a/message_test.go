@@ -46,7 +46,7 @@ func TestThePolicyJudgesAMessageAsItDoesAnyCall(t *testing.T) {
 				denied(t, ann.try(request(skill, shop("a"), shop("b"))), policy.InvalidArguments)
 				denied(t, ann.try(request(skill, a2a.NewDataPart(map[string]any{"shop": "a", "Shop": "b"}))), policy.InvalidArguments)
 				_, err := w.ann.Call("helper/"+skill, `{"shop":"b"}`)
-				testbed.Denied(t, err, policy.OutOfScope)
+				equal(t, testbed.Reason(err), policy.OutOfScope)
 			})
 		}
 		ann.send(say("", "anything"))

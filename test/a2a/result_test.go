@@ -78,5 +78,11 @@ func TestAMaskedFieldHasNoOtherWayOut(t *testing.T) {
 		later := everyReading(ann, door)
 		contains(t, later, string(a2a.TaskStateCompleted))
 		lacks(t, later, "hidden-account")
+
+		list, err := ann.ListTasks(t.Context(), &a2a.ListTasksRequest{ContextID: door})
+		testbed.Must(t, err)
+		_, err = ann.CancelTask(t.Context(), &a2a.CancelTaskRequest{ID: list.Tasks[0].ID})
+		is(t, err, a2a.ErrTaskNotCancelable)
+		equal(t, err.Error(), "task cannot be canceled (the skill's result rules withhold the rest)")
 	})
 }

@@ -49,7 +49,7 @@ func (v *visit) own(ctx context.Context, task string) (e entry, err error) {
 func (v *visit) fetch(ctx context.Context, method string, r a2awire.TaskRequest, own entry) (*a2awire.Task, error) {
 	e := &a2awire.Event{Task: &a2awire.Task{}}
 	if err := v.ask(ctx, method, r, into(e.Task)); err != nil {
-		return nil, err
+		return nil, v.rules(own.skill).terse(err)
 	}
 	if err := own.admit(e); err != nil {
 		return nil, err
@@ -83,6 +83,15 @@ func review(rules Rules, t *a2awire.Task) (*a2awire.Task, error) {
 	return t, into(t)(text)
 }
 
+// terse keeps only the kind of an agent's error about a task whose skill has result rules.
+func (r Rules) terse(err error) error {
+	if f, failed := errors.AsType[*call.Failure](err); failed && !f.NotSent && r.any() {
+		kind, _ := a2awire.KindIn(f.Details)
+		f.Message = kind.Err.Error() + " (the skill's result rules withhold the rest)"
+	}
+	return err
+}
+
 func (v *visit) subscribe(ctx context.Context, own entry) (*a2awire.Task, error) {
 	rules := v.rules(own.skill)
 	f := &follower{admit: own.admit, whole: rules.any()}
@@ -90,7 +99,7 @@ func (v *visit) subscribe(ctx context.Context, own entry) (*a2awire.Task, error)
 		f.emit = scrubbing(rules, v.call.Emit)
 	}
 	if err := v.ask(ctx, a2awire.SubscribeToTask, a2awire.TaskRequest{ID: own.task}, f.take); err != nil {
-		return nil, err
+		return nil, rules.terse(err)
 	}
 	sum, err := f.finish()
 	if err != nil {
