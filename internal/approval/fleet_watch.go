@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/postern/postern/internal/fanout"
 	"github.com/postern/postern/internal/wire"
 	pb "github.com/postern/postern/proto/postern/v1"
 )
@@ -39,7 +40,7 @@ func (f *Fleet) WatchApprovals(m *pb.WatchApprovalsRequest, stream grpc.ServerSt
 
 // follow starts and stops watches until there is one for each chosen service.
 func (f *Fleet) follow(ctx context.Context, m *pb.WatchApprovalsRequest, watched map[string]context.CancelFunc, events chan<- *pb.WatchApprovalsResponse) {
-	services := slices.Sorted(slices.Values(f.chosen(m.GetService())))
+	services := slices.Sorted(slices.Values(fanout.Chosen(m.GetService(), f.Peers.ApprovalServices())))
 	for service, stop := range watched {
 		if _, chosen := slices.BinarySearch(services, service); !chosen {
 			stop()

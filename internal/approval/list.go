@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/postern/postern/internal/fanout"
 	"github.com/postern/postern/internal/store"
 	pb "github.com/postern/postern/proto/postern/v1"
 )
@@ -14,11 +15,11 @@ type found struct {
 	at int64
 }
 
-// scan reads the small columns of up to maxScan rows, and returns at most limit
+// scan reads the small columns of up to fanout.MaxScan rows, and returns at most limit
 // that v sees. Last is the position of the last row read if there may be more.
 func (v *viewer) scan(tx *store.Tx, query string, from int64, limit int, wanted func(State) bool) (hits []found, last int64, err error) {
 	seen := map[string]bool{} // many approvals have the same audience
-	for rows, batch := 0, limit; rows < maxScan && len(hits) < limit; batch = min(4*batch, maxScan-rows) {
+	for rows, batch := 0, limit; rows < fanout.MaxScan && len(hits) < limit; batch = min(4*batch, fanout.MaxScan-rows) {
 		before := rows
 		err = tx.Each(query, store.Args(from, batch), func(scan store.Scan) error {
 			var r record
@@ -59,12 +60,12 @@ func (v *viewer) seesEncoded(text []byte, seen map[string]bool) (bool, error) {
 }
 
 // gather shows what a scan found, until the page is full.
-func (v *viewer) gather(tx *store.Tx, hits []found, last int64) (p page[*pb.Approval], err error) {
-	p.size, p.next = len(hits), last
+func (v *viewer) gather(tx *store.Tx, hits []found, last int64) (p fanout.Page[*pb.Approval], err error) {
+	p.Size, p.Next = len(hits), last
 	var shown map[string]*pb.Approval
 	for i, hit := range hits {
-		if p.full() {
-			p.next = hits[i-1].at
+		if p.Full() {
+			p.Next = hits[i-1].at
 			break
 		}
 		if i%showBatch == 0 {
@@ -72,12 +73,12 @@ func (v *viewer) gather(tx *store.Tx, hits []found, last int64) (p page[*pb.Appr
 				return p, err
 			}
 		}
-		p.add(shown[hit.id])
+		p.Add(shown[hit.id])
 	}
 	return p, nil
 }
 
-func (l *Ledger) list(ctx context.Context, v *viewer, states []State, before int64, size int) (p page[*pb.Approval], err error) {
+func (l *Ledger) list(ctx context.Context, v *viewer, states []State, before int64, size int) (p fanout.Page[*pb.Approval], err error) {
 	if len(states) == 0 {
 		states = []State{pending, needsInfo}
 	}
@@ -105,32 +106,32 @@ func (l *Ledger) changedSince(ctx context.Context, v *viewer, revision int64) (c
 			next = revision
 			return err
 		}
-		hits, last, err := v.scan(tx, query, revision, defaultPageSize, func(State) bool { return true })
+		hits, last, err := v.scan(tx, query, revision, fanout.PageSize(0), func(State) bool { return true })
 		if err != nil {
 			return err
 		}
 		p, err := v.gather(tx, hits, last)
-		if changed, more = p.items, p.next != 0; more {
-			next = p.next
+		if changed, more = p.Items, p.Next != 0; more {
+			next = p.Next
 		}
 		return err
 	})
 	return changed, next, more, err
 }
 
-func (l *Ledger) listRemembered(ctx context.Context, v *viewer, before int64) (p page[*pb.RememberedRule], err error) {
+func (l *Ledger) listRemembered(ctx context.Context, v *viewer, before int64) (p fanout.Page[*pb.RememberedRule], err error) {
 	var rules []*remembered
 	err = l.store.View(ctx, func(tx *store.Tx) (err error) {
-		rules, err = loadRemembered(tx, `created < $2 AND uses_left >= 0 ORDER BY created DESC LIMIT $3`, before, maxPageSize)
+		rules, err = loadRemembered(tx, `created < $2 AND uses_left >= 0 ORDER BY created DESC LIMIT $3`, before, fanout.MaxPageSize)
 		return err
 	})
-	p.size = maxPageSize
+	p.Size = fanout.MaxPageSize
 	for i, m := range rules {
 		if m.usesLeft > 0 && v.sees(m.Audience) {
-			p.add(m.message())
+			p.Add(m.message())
 		}
-		if p.full() || i+1 == maxPageSize {
-			p.next = m.created.UnixMicro()
+		if p.Full() || i+1 == fanout.MaxPageSize {
+			p.Next = m.created.UnixMicro()
 			break
 		}
 	}

@@ -2,14 +2,11 @@ package approval
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-	"pgregory.net/rapid"
-
+	"github.com/postern/postern/internal/fanout"
 	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/internal/store/storetest"
 	pb "github.com/postern/postern/proto/postern/v1"
@@ -43,9 +40,9 @@ func TestListsPageThroughWhatIsVisible(t *testing.T) {
 	onBoth(t, func(t *testing.T, g *rig) {
 		shopA, shopB := g.ask("agent", "refund", small), g.ask("other", "refund", `{"shop":"b","amount":5,"note":"`+strings.Repeat("x", abridged)+`"}`)
 		g.copyRow(shopA, 7, done)
-		g.copyRow(g.ask("other", "refund", `{"shop":"b","amount":5}`), maxScan+100, pending)
+		g.copyRow(g.ask("other", "refund", `{"shop":"b","amount":5}`), fanout.MaxScan+100, pending)
 		g.copyRow(shopA, 9, pending)
-		for who, want := range map[string]int{"bob": 10, "agent": maxScan + 112, "other": maxScan + 102, "cfo": 0} {
+		for who, want := range map[string]int{"bob": 10, "agent": fanout.MaxScan + 112, "other": fanout.MaxScan + 102, "cfo": 0} {
 			equal(t, len(g.listAll(&pb.ListApprovalsRequest{UserToken: who, PageSize: 200})), want)
 		}
 		equal(t, len(g.listAll(&pb.ListApprovalsRequest{UserToken: "bob", PageSize: 3})), 10)
@@ -76,35 +73,6 @@ func TestChangesAreSeenOnceEach(t *testing.T) {
 	})
 }
 
-func TestMergedPagesHoldEverythingOnce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		services := rapid.SliceOfN(rapid.SliceOfDistinct(rapid.Int64Range(1, 30), rapid.ID), 1, 4).Draw(t, "services")
-		size := rapid.IntRange(1, 5).Draw(t, "size")
-		var got []int64
-		for before := int64(31); before != 0; {
-			pages := make([]page[*pb.Approval], len(services))
-			for i, times := range services {
-				pages[i].size = rapid.IntRange(1, size).Draw(t, "served")
-				for at := before - 1; at > 0 && pages[i].next == 0; at-- {
-					if slices.Contains(times, at) {
-						if pages[i].add(&pb.Approval{Created: &timestamppb.Timestamp{Nanos: int32(at) * 1000}}); pages[i].full() {
-							pages[i].next = at
-						}
-					}
-				}
-			}
-			merged := merge(pages, size)
-			for _, m := range merged.items {
-				got = append(got, position(m))
-			}
-			before = merged.next
-		}
-		if slices.Reverse(got); !slices.Equal(got, slices.Sorted(slices.Values(slices.Concat(services...)))) {
-			t.Fatalf("got %v", got)
-		}
-	})
-}
-
 // BenchmarkList lists a page with 100,000 stored, of which 10,000 are pending.
 func BenchmarkList(b *testing.B) {
 	storetest.Run(b, func(b *testing.B, db *storetest.Database) {
@@ -114,7 +82,7 @@ func BenchmarkList(b *testing.B) {
 		g.copyRow(id, 10_000, pending)
 		for name, m := range map[string]*pb.ListApprovalsRequest{
 			"pending":      {UserToken: "ann"},
-			"largest page": {UserToken: "ann", PageSize: maxPageSize},
+			"largest page": {UserToken: "ann", PageSize: fanout.MaxPageSize},
 			"none visible": {UserToken: "cfo"},
 			"a rare state": {UserToken: "ann", States: []State{rejected}},
 		} {

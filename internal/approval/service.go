@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/internal/fanout"
 	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/pkg/policy"
@@ -72,15 +73,15 @@ func (s *Service) change(ctx context.Context, token, id string, answer func(*vie
 
 // ListApprovals implements pb.ApprovalServiceServer.
 func (s *Service) ListApprovals(ctx context.Context, m *pb.ListApprovalsRequest) (*pb.ListApprovalsResponse, error) {
-	var p page[*pb.Approval]
+	var p fanout.Page[*pb.Approval]
 	err := s.read(ctx, m.GetUserToken(), func(v *viewer) error {
-		before, err := parsePageToken(m.GetPageToken())
+		before, err := fanout.ParseToken(m.GetPageToken())
 		if err == nil && s.is(m.GetService()) {
-			p, err = s.Ledger.list(ctx, v, m.GetStates(), before, pageSize(m.GetPageSize()))
+			p, err = s.Ledger.list(ctx, v, m.GetStates(), before, fanout.PageSize(m.GetPageSize()))
 		}
 		return err
 	})
-	return &pb.ListApprovalsResponse{Approvals: p.items, NextPageToken: pageToken(p.next)}, err
+	return &pb.ListApprovalsResponse{Approvals: p.Items, NextPageToken: p.NextToken()}, err
 }
 
 func (s *Service) is(service string) bool { return service == "" || service == s.Gate.Name() }
@@ -208,15 +209,15 @@ func (s *Service) Answer(ctx context.Context, m *pb.AnswerRequest) (*pb.AnswerRe
 
 // ListRememberedRules implements pb.ApprovalServiceServer.
 func (s *Service) ListRememberedRules(ctx context.Context, m *pb.ListRememberedRulesRequest) (*pb.ListRememberedRulesResponse, error) {
-	var p page[*pb.RememberedRule]
+	var p fanout.Page[*pb.RememberedRule]
 	err := s.read(ctx, m.GetUserToken(), func(v *viewer) error {
-		before, err := parsePageToken(m.GetPageToken())
+		before, err := fanout.ParseToken(m.GetPageToken())
 		if err == nil && s.is(m.GetService()) {
 			p, err = s.Ledger.listRemembered(ctx, v, before)
 		}
 		return err
 	})
-	return &pb.ListRememberedRulesResponse{Rules: p.items, NextPageToken: pageToken(p.next)}, err
+	return &pb.ListRememberedRulesResponse{Rules: p.Items, NextPageToken: p.NextToken()}, err
 }
 
 // WithdrawRememberedRule implements pb.ApprovalServiceServer.
