@@ -2,60 +2,32 @@ package cli
 
 import (
 	"context"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
 
 	"github.com/postern/postern/internal/approval"
-	"github.com/postern/postern/internal/wire"
 	pb "github.com/postern/postern/proto/postern/v1"
 )
 
 func init() { commands = append(commands, approvalsCommand) }
 
 // approvals holds what the subcommands share.
-type approvals struct {
-	connection connection
-	user       optionFlags
-
-	api   pb.ApprovalServiceClient
-	token string
-}
+type approvals struct{ session }
 
 func approvalsCommand() *cobra.Command {
 	a := &approvals{}
 	cmd := group("approvals", "See and judge calls that wait for approval, across all services",
 		a.listCommand(), a.showCommand(), a.approveCommand(), a.rejectCommand(), a.needInfoCommand(), a.answerCommand(),
 		a.watchCommand(), a.rulesCommand(), a.withdrawCommand())
-	a.connection.addFlags(cmd)
-	a.user.addUserFlag(cmd)
+	a.addFlags(cmd)
 	return cmd
 }
 
-// command makes a subcommand whose run may return a sidecar's status as it is.
-func (a *approvals) command(use, short string, run func(cmd *cobra.Command, args []string) error) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Args: cobra.ExactArgs(len(strings.Fields(use)) - 1),
-		RunE: a.connection.run(func(cmd *cobra.Command, conn *grpc.ClientConn, args []string) error {
-			options, err := a.user.read()
-			if err != nil {
-				return err
-			}
-			a.api, a.token = pb.NewApprovalServiceClient(conn), options.UserToken
-			err = run(cmd, args)
-			if _, fromSidecar := status.FromError(err); err != nil && fromSidecar {
-				return printRefusal(cmd, wire.ParseStatus(err))
-			}
-			return err
-		}),
-	}
-}
+func (a *approvals) api() pb.ApprovalServiceClient { return pb.NewApprovalServiceClient(a.conn) }
 
 func (a *approvals) get(ctx context.Context, id string) (*pb.Approval, error) {
-	response, err := a.api.GetApproval(ctx, &pb.GetApprovalRequest{UserToken: a.token, Id: id})
+	response, err := a.api().GetApproval(ctx, &pb.GetApprovalRequest{UserToken: a.token, Id: id})
 	return response.GetApproval(), err
 }
 
@@ -76,7 +48,7 @@ func (a *approvals) showCommand() *cobra.Command {
 func (a *approvals) verdictCommand(use, short string, m *pb.JudgeRequest) *cobra.Command {
 	cmd := a.command(use, short, func(cmd *cobra.Command, args []string) error {
 		m.UserToken, m.Id = a.token, args[0]
-		response, err := a.api.Judge(cmd.Context(), m)
+		response, err := a.api().Judge(cmd.Context(), m)
 		if err != nil {
 			return err
 		}
@@ -113,7 +85,7 @@ func (a *approvals) needInfoCommand() *cobra.Command {
 
 func (a *approvals) answerCommand() *cobra.Command {
 	return a.command("answer ID TEXT", "Give what an approver asked for", func(cmd *cobra.Command, args []string) error {
-		response, err := a.api.Answer(cmd.Context(), &pb.AnswerRequest{UserToken: a.token, Id: args[0], Answer: args[1]})
+		response, err := a.api().Answer(cmd.Context(), &pb.AnswerRequest{UserToken: a.token, Id: args[0], Answer: args[1]})
 		if err != nil {
 			return err
 		}
@@ -131,7 +103,7 @@ func printChange(cmd *cobra.Command, m *pb.Approval) error {
 
 func (a *approvals) withdrawCommand() *cobra.Command {
 	return a.command("withdraw ID", "End a remembered rule", func(cmd *cobra.Command, args []string) error {
-		if _, err := a.api.WithdrawRememberedRule(cmd.Context(), &pb.WithdrawRememberedRuleRequest{UserToken: a.token, Id: args[0]}); err != nil {
+		if _, err := a.api().WithdrawRememberedRule(cmd.Context(), &pb.WithdrawRememberedRuleRequest{UserToken: a.token, Id: args[0]}); err != nil {
 			return err
 		}
 		if wantsJSON(cmd) {

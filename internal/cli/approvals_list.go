@@ -22,7 +22,7 @@ func (a *approvals) listCommand() *cobra.Command {
 		request.UserToken = a.token
 		problems, err := eachPage(func(token string) (pageOfAll, bool, error) {
 			request.PageToken = token
-			response, err := a.api.ListApprovals(cmd.Context(), request)
+			response, err := a.api().ListApprovals(cmd.Context(), request)
 			all = append(all, response.GetApprovals()...)
 			return response, limit > 0 && uint(len(all)) > limit, err
 		})
@@ -120,7 +120,7 @@ func (a *approvals) rulesCommand() *cobra.Command {
 		var all []*pb.RememberedRule
 		problems, err := eachPage(func(token string) (pageOfAll, bool, error) {
 			request.UserToken, request.PageToken = a.token, token
-			response, err := a.api.ListRememberedRules(cmd.Context(), request)
+			response, err := a.api().ListRememberedRules(cmd.Context(), request)
 			all = append(all, response.GetRules()...)
 			return response, false, err
 		})
@@ -149,7 +149,7 @@ func (a *approvals) watchCommand() *cobra.Command {
 	request := &pb.WatchApprovalsRequest{}
 	cmd := a.command("watch", "Print each approval as it is made or changes", func(cmd *cobra.Command, _ []string) error {
 		request.UserToken = a.token
-		stream, err := a.api.WatchApprovals(cmd.Context(), request)
+		stream, err := a.api().WatchApprovals(cmd.Context(), request)
 		for err == nil {
 			var event *pb.WatchApprovalsResponse
 			if event, err = stream.Recv(); err == nil {

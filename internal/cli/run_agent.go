@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/postern/postern/internal/approval"
+	"github.com/postern/postern/internal/contract"
 	a2adoor "github.com/postern/postern/internal/door/a2a"
 	grpcdoor "github.com/postern/postern/internal/door/grpc"
 	mcpdoor "github.com/postern/postern/internal/door/mcp"
@@ -24,6 +25,9 @@ func (s *sidecar) openAgent(context.Context) error {
 		resolve[origin] = addresses
 	}
 	s.openOutbound(resolve)
+	if err := s.openErrands(); err != nil {
+		return err
+	}
 	if agent.Listen != "" {
 		if err := s.listen("agent.listen", agent.Listen, s.agentServer()); err != nil {
 			return err
@@ -44,6 +48,7 @@ func (s *sidecar) openOutbound(resolve map[string][]string) {
 func (s *sidecar) agentServer() *grpcdoor.Server {
 	server := grpcdoor.NewServer(s.outbound, s.ready)
 	pb.RegisterStatusServiceServer(server, s.statusService())
+	pb.RegisterContractServiceServer(server, &contract.Fleet{Peers: s.outbound, Policy: s.policy.Current, Errands: s.errands})
 	pb.RegisterApprovalServiceServer(server, &approval.Fleet{Peers: s.outbound, Draining: s.draining.Load})
 	s.a2aDoor().Register(server)
 	return server

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/postern/postern/internal/approval"
+	"github.com/postern/postern/internal/contract"
 	a2adoor "github.com/postern/postern/internal/door/a2a"
 	grpcdoor "github.com/postern/postern/internal/door/grpc"
 	"github.com/postern/postern/internal/gate"
@@ -37,12 +38,14 @@ func (s *sidecar) openServe(context.Context) error {
 	if err != nil {
 		return err
 	}
+	contracts := s.openContracts(db)
 	s.inbound = gate.NewInbound(s.gateParts(), gate.Service{
 		Tools: tools, Endpoint: serve.Endpoint, Headers: serve.ForwardHeaders, JWKS: s.config.JWKS, Candidate: candidate,
-		Ledger: ledger, Draining: s.draining.Load,
+		Ledger: ledger, Contracts: contracts, Draining: s.draining.Load,
 	})
 	server := s.peerServer()
 	pb.RegisterApprovalServiceServer(server, &approval.Service{Ledger: ledger, Gate: s.inbound, Draining: s.draining.Load})
+	pb.RegisterContractServiceServer(server, &contract.Service{Ledger: contracts, Gate: s.inbound})
 	return s.listen("serve.listen", serve.Listen, server)
 }
 

@@ -14,8 +14,10 @@ import (
 	"github.com/postern/postern/internal/admin"
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/internal/gate"
 	"github.com/postern/postern/internal/policysource"
+	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/pkg/audit"
 	"github.com/postern/postern/pkg/authn"
@@ -36,8 +38,10 @@ type sidecar struct {
 	identity *authn.Source
 	policy   *policysource.Watcher
 	audit    *audit.Log
-	inbound  *gate.Inbound  // nil without `serve`
-	outbound *gate.Outbound // nil without `agent`
+	store    *store.Store      // nil until a half opens it
+	errands  *contract.Errands // nil without `agent`, and for a command that goes directly
+	inbound  *gate.Inbound     // nil without `serve`
+	outbound *gate.Outbound    // nil without `agent`
 
 	policies policyTrail
 	checks   admin.Checks

@@ -4,22 +4,30 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/approval"
+	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/internal/store"
 	a2aupstream "github.com/postern/postern/internal/upstream/a2a"
 	"github.com/postern/postern/pkg/audit"
 )
 
-// openStore opens the service's store. Calls that need none go on while it is down.
+// openStore opens the store that both halves share. Calls that need none go on while it is down.
 func (s *sidecar) openStore() (*store.Store, error) {
+	if s.store != nil {
+		return s.store, nil
+	}
+	schemas := []store.Schema{contract.ErrandSchema}
+	if s.config.Serve != nil {
+		schemas = append(schemas, approval.Schema, contract.Schema, a2aupstream.Schema)
+	}
 	db, err := store.Open(store.Options{
-		URL: s.config.Store.Postgres(), Dir: s.config.DataDir, Service: s.name, Audit: s.appendSynced, Log: s.log,
-		Schemas: []store.Schema{approval.Schema, a2aupstream.Schema},
+		URL: s.config.Store.Postgres(), Dir: s.config.DataDir, Service: s.name, Audit: s.appendSynced, Log: s.log, Schemas: schemas,
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.onClose(func() { _ = db.Close() }) // every commit is on disk already
 	s.watch("store", false, db.Health)
+	s.store = db
 	return db, nil
 }
 

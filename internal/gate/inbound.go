@@ -8,6 +8,7 @@ import (
 
 	"github.com/postern/postern/internal/approval"
 	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/pkg/audit"
 	"github.com/postern/postern/pkg/policy"
 )
@@ -17,6 +18,8 @@ type Service struct {
 	Tools Tools
 	// Ledger holds approvals and idempotency keys.
 	Ledger *approval.Ledger
+	// Contracts holds contracts, and keeps writes on exclusive dimensions apart.
+	Contracts *contract.Ledger
 	// Draining ends waits for approval, so that they do not hold up a shutdown.
 	Draining func() bool
 	// Endpoint is the URL to announce; by default the first registered origin.
@@ -59,9 +62,11 @@ type arrival struct {
 	passage
 	inbound  *Inbound
 	view     *view
+	held     *contract.Held
 	tool     *call.Tool
 	access   *policy.Access
 	admitted *policy.Admitted
+	turn     *contract.Turn
 	facts    []policy.Fact
 	decision policy.Decision
 	// allowed is the receipt of the record that let the call run.
@@ -109,10 +114,10 @@ func (g *Inbound) Call(ctx context.Context, c *call.Call) (*call.Result, error) 
 	if denial := a.admit(); denial != nil {
 		return nil, a.refuse(denial)
 	}
-	return a.judge(ctx)
+	return a.judgeInTurn(ctx)
 }
 
-// judge runs checks 12 to 16. A plain call that the rules allow never touches the store.
+// judge runs checks 12 to 16. A call with no task, key or approval that the rules allow never touches the store.
 func (a *arrival) judge(ctx context.Context) (*call.Result, error) {
 	recorded := a.call.Key != "" || a.call.Approval != ""
 	if recorded && a.recallsFirst() {
@@ -129,7 +134,7 @@ func (a *arrival) judge(ctx context.Context) (*call.Result, error) {
 	case a.decision.Effect == policy.EffectAsk || recorded:
 		return a.runOnce(ctx)
 	}
-	return a.execute(ctx)
+	return a.executeUnderContract(ctx)
 }
 
 // execute is check 16: it records the decision, runs the call and records how it ended.

@@ -51,6 +51,9 @@ func (a *arrival) reach(ctx context.Context) (denial *policy.Denial) {
 	if denial = a.identify(ctx); denial != nil {
 		return denial
 	}
+	if denial = a.findContract(ctx); denial != nil {
+		return denial
+	}
 	a.refreshIfMissing(ctx)
 	if a.access, denial = a.policy.Reach(&a.request, a.view.catalog.Announcement); denial != nil {
 		return denial

@@ -15,6 +15,9 @@ func (g *Inbound) List(ctx context.Context, c *call.Call) ([]*call.Tool, error) 
 	if denial := a.identify(ctx); denial != nil {
 		return nil, a.deny(denial)
 	}
+	if denial := a.findContract(ctx); denial != nil {
+		return nil, a.deny(denial)
+	}
 	visible, denial := a.policy.Visible(&a.request, a.view.catalog.Announcement)
 	if denial != nil {
 		return nil, a.deny(denial)

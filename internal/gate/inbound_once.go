@@ -89,6 +89,9 @@ func (a *arrival) denyUnlessDone(ctx context.Context) (*call.Result, error) {
 
 // runOnce takes a call that no rule denies through the ledger.
 func (a *arrival) runOnce(ctx context.Context) (*call.Result, error) {
+	if err := a.ready(ctx); err != nil {
+		return a.refuseUnlessDone(ctx, err)
+	}
 	c := a.ledgerCall()
 	step, err := a.inbound.service.Ledger.Begin(ctx, c, approval.NewQuestion(c, a.admitted, a.decision, a.request.Contract))
 	if err == nil && step.Run != nil {
@@ -117,7 +120,7 @@ func (a *arrival) runStep(ctx context.Context, run *approval.Run) (*call.Result,
 		return nil, err
 	}
 	a.request.Args = run.Args
-	result, err := a.execute(ctx)
+	result, err := a.executeUnderContract(ctx)
 	failure, failed := errors.AsType[*call.Failure](err)
 	switch {
 	case !a.sent:

@@ -16,6 +16,7 @@ var errStopWaiting = errors.New("the call is to stop waiting")
 // wait holds a pending call until there is a verdict, and then resumes it, with
 // every check made anew. If none comes in time the call is still pending.
 func (a *arrival) wait(ctx context.Context, pending *call.Denial) (*call.Result, error) {
+	a.turn.End(false)
 	until := a.request.Now.Add(a.call.Wait)
 	if deadline, ok := ctx.Deadline(); ok && deadline.Add(-answerMargin).Before(until) {
 		until = deadline.Add(-answerMargin)
@@ -47,7 +48,7 @@ func (a *arrival) wait(ctx context.Context, pending *call.Denial) (*call.Result,
 		return nil, next.refuse(denial)
 	}
 	next.messages, next.tookFirst = a.messages, a.tookFirst
-	return next.judge(ctx)
+	return next.judgeInTurn(ctx)
 }
 
 // stillAdmitted refuses a waiting call whose caller has lost the right to be here.

@@ -20,6 +20,23 @@ func (p *Policy) ServicesFor(subject string, ceiling Ceiling) []string {
 	return names
 }
 
+// ContractServicesFor returns the names of the services that may hold contracts for a
+// workload to see or end: those that it may call, delegate or audit, and all for a relay.
+func (p *Policy) ContractServicesFor(subject string) []string {
+	own := p.EntryFor(subject)
+	var names []string
+	for _, service := range p.services {
+		all := service.Name + "/*"
+		reaches := func(r *role) bool {
+			return r.can.overlaps(all) || r.byContract.overlaps(all) || r.delegates.overlaps(all)
+		}
+		if own != nil && (own.RelaysApprovals != "" || sharesAny(own.Roles, service.Auditors) || slices.ContainsFunc(own.roles, reaches)) {
+			names = append(names, service.Name)
+		}
+	}
+	return names
+}
+
 // overlaps reports whether some tool is matched both by x and by a pattern that ends in *.
 func (x *patternIndex[T]) overlaps(pattern string) bool {
 	for _, table := range []map[string]T{x.exact, x.prefixes} {

@@ -35,6 +35,7 @@ func newToolPlan(entries []*toolEntry, rules []*rule) *toolPlan {
 	forEach(entries, plan.merge)
 	forEach(plan.rules, plan.indexRule)
 	plan.indexReads(entries)
+	plan.Exclusive = slices.ContainsFunc(plan.scoped, func(arg scopedArg) bool { return arg.dimension.Exclusive })
 	plan.ReadsArguments = plan.decisive != nil || len(plan.schemas) > 0
 	if !plan.ReadOnly {
 		plan.StaleFor = 0

@@ -28,6 +28,8 @@ type Settings struct {
 	Pin string
 	// ReadsArguments is set if any check in the policy depends on the tool's arguments.
 	ReadsArguments bool
+	// Exclusive is set if any scoped argument is of an exclusive dimension.
+	Exclusive bool
 }
 
 // Limit is a rate: so many calls in a period.
