@@ -271,10 +271,10 @@ func post(t testing.TB, url, body string, headers ...string) reply {
 	testbed.Must(t, err)
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 	for pair := range slices.Chunk(headers, 2) {
-		switch name, value := pair[0], pair[1]; {
-		case name == "Host":
+		switch name, value := pair[0], pair[1]; name {
+		case "Host":
 			req.Host = value
-		case name == "Content-Type" || name == "Accept":
+		case "Content-Type", "Accept":
 			req.Header[name] = strings.Fields(value)
 		default:
 			req.Header[name] = append(req.Header[name], value)

@@ -37,7 +37,7 @@ type params struct {
 	Revision      string         `json:"protocolVersion"`
 	RequestID     jsontext.Value `json:"requestId"`
 	Notifications mcpwire.Object `json:"notifications"`
-	Other         mcpwire.Object `json:",embed"`
+	Other         mcpwire.Object `json:",embed"` //nolint:staticcheck // an option of json v2
 }
 
 // decode reads one message that came to service's endpoint with these headers.

@@ -71,7 +71,7 @@ type meta struct {
 	Client       jsontext.Value `json:"io.modelcontextprotocol/clientInfo,omitzero"`
 	Progress     jsontext.Value `json:"progressToken,omitzero"`
 	// Headers is for stdio, which has no other place for them.
-	Headers map[string]string `json:",embed"`
+	Headers map[string]string `json:",embed"` //nolint:staticcheck // an option of json v2
 }
 
 // noCapabilities keeps a server from asking for roots, sampling or elicitation.

@@ -82,12 +82,12 @@ func (p *process) supervise(cmd *exec.Cmd, stderr *os.File, log *zap.Logger) {
 	close(p.exited)
 	p.family.kill()
 	// A daemon that left the family may hold the pipes open.
-	within(logged, grace)
+	withinGrace(logged)
 	select {
 	case <-p.stopping:
 	default:
 		log.Warn("an MCP server exited", zap.Stringer("state", cmd.ProcessState))
-		within(p.stopping, grace) // for its last answers to be read
+		withinGrace(p.stopping) // for its last answers to be read
 	}
 	closeAll(p.stdin, p.stdout, stderr)
 }
@@ -109,21 +109,21 @@ func (p *process) stop() {
 	p.stopOnce.Do(func() {
 		close(p.stopping)
 		p.stdin.Close()
-		if !within(p.exited, grace) {
+		if !withinGrace(p.exited) {
 			p.family.terminate()
 		}
-		if !within(p.exited, grace) {
+		if !withinGrace(p.exited) {
 			p.family.kill()
 		}
 	})
 	<-p.cleared
 }
 
-func within(done <-chan struct{}, d time.Duration) bool {
+func withinGrace(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
-	case <-time.After(d):
+	case <-time.After(grace):
 		return false
 	}
 }
