@@ -25,6 +25,8 @@ const (
 	contractRead = "Read under a contract"
 )
 
+const task = "read-orders"
+
 var usual = order.Sized(small)
 
 func features(s *session) error {
@@ -40,6 +42,9 @@ func features(s *session) error {
 			return err
 		}
 		defer judge.Close()
+		if err := delegate(judge); err != nil {
+			return err
+		}
 		withManager := clerk
 		withManager.PIDs = append([]int{manager.PIDs[0]}, clerk.PIDs...)
 		return s.compareFeatures([]entry{
@@ -47,6 +52,7 @@ func features(s *session) error {
 			calling("Read with a user token", portal, busy, callOf("read", &pb.CallOptions{UserToken: token})),
 			calling("Read with a fact", clerk, busy, callOf("informed", nil)),
 			calling("Read with redaction", clerk, busy, redacted),
+			calling(contractRead, clerk, busy, callOf("read", &pb.CallOptions{Task: task})),
 			calling(syncedWrite, clerk, busy, callOf("write", nil)),
 			calling(keyedWrite, clerk, busy, keyed),
 			calling("Ask, approve and resume", withManager, busy, func(c *h2.Client) error { return approved(c, judge) }),
@@ -73,6 +79,12 @@ func (s *session) compareFeatures(entries []entry) error {
 
 func callOf(name string, options *pb.CallOptions) func(*h2.Client) error {
 	return func(c *h2.Client) error { return tool.CallTool(c, "shop/"+name, usual.Fresh(), options) }
+}
+
+// delegate gives the clerk a contract with a budget, which each call then draws on.
+func delegate(manager *h2.Client) error {
+	terms := &pb.Terms{Task: task, Goal: "Read orders", Holder: "clerk", Tools: []string{"shop/read"}, MaxCalls: 100_000_000}
+	return tool.Invoke(manager, pb.ContractService_CreateContract_FullMethodName, &pb.CreateContractRequest{Terms: terms}, &pb.CreateContractResponse{})
 }
 
 func keyed(c *h2.Client) error {

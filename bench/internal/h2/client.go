@@ -30,7 +30,7 @@ func NewClient(socket net.Conn) *Client {
 }
 
 // Close ends the connection, and with it every call in flight.
-func (c *Client) Close() error { return c.socket.Close() }
+func (c *Client) Close() { c.socket.Close() }
 
 // Call sends one message and returns the answer. A call that is refused returns a Status.
 func (c *Client) Call(path string, message []byte) ([]byte, error) {

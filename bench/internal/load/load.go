@@ -20,7 +20,7 @@ type Caller struct {
 	// Call makes one call, and returns nil only if the answer was right.
 	Call func() error
 	// Close releases the connections.
-	Close func() error
+	Close func()
 }
 
 // Shape says how calls arrive.

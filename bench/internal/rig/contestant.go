@@ -67,7 +67,7 @@ func (c Contestant) Send(o order.Order) error {
 		return err
 	}
 	defer client.Close()
-	defer time.AfterFunc(patience, func() { client.Close() }).Stop()
+	defer time.AfterFunc(patience, client.Close).Stop()
 	return client.Send(o)
 }
 

@@ -28,7 +28,7 @@ func (r *Rig) Newcomer(c Contestant, size int) (load.Caller, error) {
 	config, o := tlsconfig.MTLSClientConfig(svid, bundle, tlsconfig.AuthorizeMemberOf(domain)), order.Sized(size)
 	// Not every peer has the post-quantum exchange, so none is offered it.
 	config.NextProtos, config.CurvePreferences = []string{"h2"}, []tls.CurveID{tls.X25519}
-	return load.Caller{Close: func() error { return nil }, Call: func() error {
+	return load.Caller{Close: func() {}, Call: func() error {
 		socket, err := tls.DialWithDialer(&net.Dialer{Timeout: patience}, "tcp", c.Inbound, config)
 		if err != nil {
 			return err

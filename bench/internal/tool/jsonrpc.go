@@ -80,30 +80,37 @@ func (p *poster) call(id, method, params string, v any, right func() bool) error
 		return err
 	}
 	body := `{"jsonrpc":"2.0","id":"` + id + `","method":"` + method + `","params":` + params + `}`
-	response, text, err := c.exchange(fmt.Appendf(nil, "%sContent-Length: %d\r\n\r\n%s", p.head, len(body), body))
-	if p.release(c, err == nil && !response.Close); err != nil {
+	r, err := c.exchange(fmt.Appendf(nil, "%sContent-Length: %d\r\n\r\n%s", p.head, len(body), body))
+	if p.release(c, err == nil && !r.last); err != nil {
 		return err
 	}
-	if json.Unmarshal(text, v) != nil || !right() {
-		return fmt.Errorf("wrong answer: HTTP %d %.1000s", response.StatusCode, text)
+	if json.Unmarshal(r.text, v) != nil || !right() {
+		return fmt.Errorf("wrong answer: HTTP %d %.1000s", r.status, r.text)
 	}
 	return nil
 }
 
-func (c *httpConn) exchange(request []byte) (*http.Response, []byte, error) {
+// reply is an HTTP response. If it is the last, the server closes the connection.
+type reply struct {
+	status int
+	text   []byte
+	last   bool
+}
+
+func (c *httpConn) exchange(request []byte) (reply, error) {
 	if err := c.SetDeadline(time.Now().Add(time.Minute)); err != nil {
-		return nil, nil, err
+		return reply{}, err
 	}
 	if _, err := c.Write(request); err != nil {
-		return nil, nil, err
+		return reply{}, err
 	}
 	response, err := http.ReadResponse(c.reader, nil)
 	if err != nil {
-		return nil, nil, err
+		return reply{}, err
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	return response, text, err
+	return reply{response.StatusCode, text, response.Close}, err
 }
 
 func (p *poster) take() (*httpConn, error) {
@@ -128,11 +135,10 @@ func (p *poster) release(c *httpConn, reusable bool) {
 	}
 }
 
-func (p *poster) close() error {
+func (p *poster) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.idle {
 		c.Close()
 	}
-	return nil
 }

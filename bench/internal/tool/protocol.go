@@ -29,7 +29,7 @@ type Target struct {
 type Client struct {
 	// Send returns nil only if the same order came back.
 	Send  func(order.Order) error
-	Close func() error
+	Close func()
 }
 
 // The protocols, each both a door and an upstream of Postern.
