@@ -5,7 +5,9 @@ import "github.com/postern/postern/pkg/policy"
 // Reasons that come from stored state, not from the policy.
 const (
 	StoreUnavailable policy.Reason = "STORE_UNAVAILABLE"
-	ApprovalNotFound policy.Reason = "APPROVAL_NOT_FOUND"
+	// PolicyUnconfirmed refuses every call while the source of the policy has been out of reach for too long.
+	PolicyUnconfirmed policy.Reason = "POLICY_UNCONFIRMED"
+	ApprovalNotFound  policy.Reason = "APPROVAL_NOT_FOUND"
 	// ApprovalChanged refuses a verdict whose digest is not the approval's.
 	ApprovalChanged policy.Reason = "APPROVAL_CHANGED"
 	// ApprovalClosed refuses a verdict or an answer that comes too late.

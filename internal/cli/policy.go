@@ -20,8 +20,8 @@ import (
 func init() { commands = append(commands, policyCommand) }
 
 func policyCommand() *cobra.Command {
-	return group("policy", "Draft, check, test, explain and replay a policy",
-		policyInitCommand(), policyCheckCommand(), policyTestCommand(), policyExplainCommand(), policyReplayCommand())
+	return group("policy", "Draft, check, test, explain, replay and publish a policy",
+		policyInitCommand(), policyCheckCommand(), policyTestCommand(), policyExplainCommand(), policyReplayCommand(), policyPublishCommand())
 }
 
 // policyReport is what policy check finds. An error has a file and a line unless the policy cannot be read.
@@ -91,15 +91,19 @@ func printPolicyReport(cmd *cobra.Command, path string, report policyReport) err
 	for _, e := range report.Errors {
 		printLine(cmd, "%s: error: %s", strings.TrimSuffix(fmt.Sprint(e.File, ":", e.Line), ":0"), e.Message)
 	}
-	for _, w := range report.Warnings {
-		printLine(cmd, "%s:%d: warning: %s", w.File, w.Line, w.Message)
-	}
+	printWarnings(cmd, report.Warnings)
 	if report.Valid {
 		printLine(cmd, "%s is valid, with %s (%s)", path, auditCount(uint64(len(report.Warnings)), "warning"), report.Hash)
 	} else {
 		printLine(cmd, "%s is not valid: %s", path, auditCount(uint64(len(report.Errors)), "error"))
 	}
 	return nil
+}
+
+func printWarnings(cmd *cobra.Command, warnings []policy.Warning) {
+	for _, w := range warnings {
+		printLine(cmd, "%s:%d: warning: %s", w.File, w.Line, w.Message)
+	}
 }
 
 func policyTestCommand() *cobra.Command {

@@ -4,22 +4,44 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/kube"
 	"github.com/postern/postern/internal/policysource"
 	"github.com/postern/postern/pkg/audit"
 	"github.com/postern/postern/pkg/policy"
 )
 
-func (s *sidecar) openPolicy(context.Context) (err error) {
+func (s *sidecar) openPolicy(ctx context.Context) (err error) {
 	s.policies.log = s.log
-	if s.policy, err = policysource.Watch(s.config.Policy, s.policies.changed); err != nil {
+	if source := s.config.Policy; source.Path != "" {
+		s.policy, err = policysource.Watch(source.Path, s.policies.changed)
+	} else {
+		err = s.followConfigMap(ctx, source)
+	}
+	if err != nil {
 		return err
 	}
 	s.onClose(s.policy.Close)
 	s.watch("policy", false, s.policy.Problem)
 	s.watch("policy", false, s.registration)
+	return nil
+}
+
+func (s *sidecar) followConfigMap(ctx context.Context, source config.Policy) (err error) {
+	s.follower, err = policysource.Follow(ctx, policysource.Remote{
+		Ref: source.ConfigMap, DenyAfter: time.Duration(source.DenyAfter), Log: s.log,
+		Connect: func() (*kube.Client, error) { return kube.InCluster(source.ServiceAccount) },
+	}, s.policies.changed)
+	if err != nil {
+		return err
+	}
+	s.policy = s.follower.Watcher
+	s.watch("policy", true, s.follower.Overdue)
+	s.watch("policy", false, s.follower.Trouble)
 	return nil
 }
 

@@ -37,6 +37,7 @@ type sidecar struct {
 	log      *zap.Logger
 	identity *authn.Source
 	policy   *policysource.Watcher
+	follower *policysource.Follower // nil unless the policy is in a ConfigMap
 	audit    *audit.Log
 	store    *store.Store      // nil until a half opens it
 	errands  *contract.Errands // nil without `agent`, and for a command that goes directly
@@ -70,7 +71,7 @@ func openSidecar(ctx context.Context, c *config.Config, log *zap.Logger) (*sidec
 
 // openTransient opens the agent's half alone, with no port and no audit log of its own.
 func openTransient(ctx context.Context, identity, policy string, resolve map[string][]string) (*sidecar, error) {
-	c := &config.Config{Identity: config.Identity{Dir: identity}, Policy: policy, Agent: &config.Agent{}}
+	c := &config.Config{Identity: config.Identity{Dir: identity}, Policy: config.Policy{Path: policy}, Agent: &config.Agent{}}
 	s := &sidecar{config: c, log: zap.NewNop(), failed: make(chan error, 1)}
 	if err := errors.Join(s.openIdentity(ctx), s.openPolicy(ctx)); err != nil {
 		s.close()
@@ -125,6 +126,9 @@ func (s *sidecar) gateParts() gate.Parts {
 	parts := gate.Parts{Identity: s.identity, Policy: s.policy.Current, Audit: gate.NoAudit{}, Log: s.log}
 	if s.audit != nil {
 		parts.Audit = s.audit
+	}
+	if s.follower != nil {
+		parts.Confirmed = s.follower.Confirmed
 	}
 	return parts
 }

@@ -26,7 +26,7 @@ func (c *checker) fail(n yamlfile.Node, format string, args ...any) {
 
 func (c *checker) config(cfg *Config, n yamlfile.Node) {
 	c.identity(&cfg.Identity, n)
-	c.path(&cfg.Policy, n.Get("policy"))
+	c.policy(&cfg.Policy, n.Get("policy"))
 	c.path(&cfg.CandidatePolicy, n.Get("candidate_policy"))
 	c.path(&cfg.DataDir, n.Get("data_dir"))
 	if cfg.DataDir == "" {
@@ -53,6 +53,11 @@ func (c *checker) halves(cfg *Config, n yamlfile.Node) {
 	if !n.Get("store").IsSet() && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
 		c.fail(n.Get("serve"), "in Kubernetes, replicas with a store each could run one approved call twice; "+
 			"add store: postgres://… for them to share, or store: embedded for one replica with a persistent volume")
+	}
+	// The manifests in deploy/ set this, since `kubectl scale` and autoscalers go around their own checks.
+	if index := os.Getenv("POSTERN_POD_INDEX"); index != "" && index != "0" && cfg.Store.Postgres() == "" {
+		c.fail(n.Get("serve"), "this is replica %s, and replicas with a store each could run one approved call twice; "+
+			"scale back to one, or add store: postgres://… for them to share", index)
 	}
 }
 

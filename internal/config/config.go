@@ -9,8 +9,8 @@ import "github.com/postern/postern/internal/yamlfile"
 // Config is the content of a sidecar.yaml. At least one of Agent and Serve is set.
 type Config struct {
 	Identity Identity `yaml:"identity"`
-	// Policy and CandidatePolicy are each a file or a directory. CandidatePolicy may be empty.
-	Policy          string `yaml:"policy,required"`
+	Policy   Policy   `yaml:"policy,required"`
+	// CandidatePolicy is a file, a directory or empty.
 	CandidatePolicy string `yaml:"candidate_policy"`
 	DataDir         string `yaml:"data_dir"`
 	Store           Store  `yaml:"store"`

@@ -33,7 +33,7 @@ func TestLoadCompletesEverySetting(t *testing.T) {
 	ups := cfg.Serve.Upstreams
 	for _, pair := range [][2]any{
 		{cfg.Identity, config.Identity{Socket: "unix:///run/spire/agent.sock", ID: "spiffe://example.org/market"}},
-		{[]string{cfg.Policy, cfg.CandidatePolicy, cfg.DataDir}, []string{in("policy.yaml"), in("../next"), in("data")}},
+		{[]string{cfg.Policy.Path, cfg.CandidatePolicy, cfg.DataDir}, []string{in("policy.yaml"), in("../next"), in("data")}},
 		{cfg.Store.Postgres(), "postgres://postern:hunter2@db/postern?sslmode=verify-full"},
 		{cfg.Audit, config.Audit{Retain: yamlfile.Duration(30 * 24 * time.Hour), KeyFile: in("k")}},
 		{*cfg.Agent, config.Agent{Listen: "unix:" + in("agent.sock"), MCP: "[::1]:7401", Ceiling: []string{"market/*", "a/b"}}},
@@ -79,6 +79,10 @@ func TestFaultsNameLineCauseAndRemedy(t *testing.T) {
 		head + "agent:\n  mcp: 'unix:'":                    "4: mcp: the path is empty",
 		head + "agent:\n  ceiling: [quote]":                `4: ceiling: "quote" matches no tool`,
 		head + "agent:\n  ceiling: ['a/*/b']":              "matches no tool",
+		"policy: {configmap: policy}":                      "1: configmap: \"policy\" does not name a ConfigMap",
+		"policy: {configmap: a/../b}":                      "does not name a ConfigMap",
+		"policy: {deny_after: 1m}":                         "configmap",
+		"policy: {configmap: a/b, deny_after: 0}":          "1: deny_after: one slow answer",
 		agent + "admin: 127.0.0.1:7400":                    "3: listen: 127.0.0.1:7400 is also used on line 4",
 		agent + "data-dir: x":                              `4: unknown key "data-dir"; did you mean "data_dir"?`,
 		agent + "data_dir: ${POSTERN_UNSET}":               "4: data_dir: the variable POSTERN_UNSET is not set",
@@ -148,5 +152,22 @@ func TestABlankCeilingAllowsNothing(t *testing.T) {
 	cfg, err := config.Parse("sidecar.yaml", []byte(head+"agent:\n  listen: localhost:1\n  ceiling:\n"))
 	if err != nil || cfg.Agent.Ceiling == nil {
 		t.Errorf("got %+v, %v", cfg, err)
+	}
+}
+
+func TestAConfigMapHasDefaultsAndASecondReplicaNeedsASharedStore(t *testing.T) {
+	cleanEnvironment(t)
+	text := strings.Replace(mcp, "p.yaml", "{configmap: postern/policy}", 1)
+	t.Setenv("POSTERN_POD_INDEX", "1")
+	if _, err := config.Parse("sidecar.yaml", []byte(text+"store: embedded")); err == nil || !strings.Contains(err.Error(), "this is replica 1") {
+		t.Errorf("got %v for a second replica with its own store", err)
+	}
+	cfg, err := config.Parse("sidecar.yaml", []byte(text+"store: postgres://db/postern"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := fmt.Sprint(cfg.Policy.ConfigMap, " ", time.Duration(cfg.Policy.DenyAfter), " ", cfg.Policy.ServiceAccount),
+		"postern/policy 10m0s /var/run/secrets/kubernetes.io/serviceaccount"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -28,8 +28,10 @@ type Parts struct {
 	Identity *authn.Source
 	// Policy returns the policy in force. A call is judged by one snapshot throughout.
 	Policy func() *policy.Policy
-	Audit  Recorder
-	Log    *zap.Logger
+	// Confirmed reports whether that policy is known to be recent enough to decide. If it is nil, it always is.
+	Confirmed func(now time.Time) bool
+	Audit     Recorder
+	Log       *zap.Logger
 }
 
 // Recorder is an audit log, as *audit.Log is.
@@ -88,6 +90,9 @@ func (p *passage) checkCaller() *policy.Denial {
 	}
 	if _, denial := p.policy.Caller(p.request.Caller); denial != nil {
 		return denial
+	}
+	if p.Confirmed != nil && !p.Confirmed(p.request.Now) {
+		return policy.Deny(call.PolicyUnconfirmed, "A sidecar on the way cannot confirm that its policy is current, so no call runs. Try again later, and tell its operator.")
 	}
 	return malformed(checkLimits(p.call))
 }

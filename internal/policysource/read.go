@@ -53,7 +53,12 @@ func visitFile(name string, visit func(name string, content io.Reader) error) er
 	return visit(name, io.LimitReader(file, yamlfile.MaxSize+1))
 }
 
-// list leaves out hidden names, which are editors' lock files and the insides of a ConfigMap volume.
+// isPolicyFile leaves out hidden names, which are editors' lock files and the insides of a ConfigMap volume.
+func isPolicyFile(name string) bool {
+	extension := strings.ToLower(filepath.Ext(name))
+	return !strings.HasPrefix(name, ".") && (extension == ".yaml" || extension == ".yml")
+}
+
 func list(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, nil //nolint:nilerr // Opening it gives the same error.
@@ -64,8 +69,7 @@ func list(path string) ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		extension := strings.ToLower(filepath.Ext(entry.Name()))
-		if !strings.HasPrefix(entry.Name(), ".") && (extension == ".yaml" || extension == ".yml") {
+		if isPolicyFile(entry.Name()) {
 			names = append(names, filepath.Join(path, entry.Name()))
 		}
 	}

@@ -1,7 +1,7 @@
 // Package policysource loads a policy and keeps it current.
 //
 // A [Source] holds the policy in force and takes new versions through [Source.Offer]. [Watch] feeds
-// one from a file or a directory; anything else that learns of new content can feed one too.
+// one from a file or a directory; [Follow] feeds one from a ConfigMap, which a [Release] writes.
 package policysource
 
 import (

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/postern/postern/pkg/policy"
@@ -18,11 +19,11 @@ const (
 	settlePolls  = 2
 )
 
-// Watcher is a Source that follows a file or a directory.
+// Watcher is a Source that is kept current until Close.
 type Watcher struct {
 	*Source
-	stop    context.CancelFunc
-	stopped chan struct{}
+	stop      context.CancelFunc
+	following sync.WaitGroup
 }
 
 // Watch loads the policy at path as [Load] does, and then follows it until Close. It goes by
@@ -32,20 +33,24 @@ func Watch(path string, onChange func(Change)) (*Watcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	w := &Watcher{Source: p.source, stop: stop, stopped: make(chan struct{})}
-	go w.run(ctx, p)
+	w := &Watcher{Source: p.source}
+	w.start(p.run)
 	return w, nil
+}
+
+func (w *Watcher) start(follow func(context.Context)) {
+	ctx, stop := context.WithCancel(context.Background())
+	w.stop = stop
+	w.following.Go(func() { follow(ctx) })
 }
 
 // Close stops following, and waits for a running onChange to return. The last policy stays available.
 func (w *Watcher) Close() {
 	w.stop()
-	<-w.stopped
+	w.following.Wait()
 }
 
-func (w *Watcher) run(ctx context.Context, p *poller) {
-	defer close(w.stopped)
+func (p *poller) run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():

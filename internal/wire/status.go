@@ -33,6 +33,7 @@ var denialCodes = map[policy.Reason]codes.Code{
 	policy.RequirementUnmet:   codes.FailedPrecondition,
 	policy.WriteConflict:      codes.Aborted,
 	call.StoreUnavailable:     codes.Unavailable,
+	call.PolicyUnconfirmed:    codes.Unavailable,
 	call.ApprovalNotFound:     codes.NotFound,
 	call.ApprovalChanged:      codes.FailedPrecondition,
 	call.ApprovalClosed:       codes.FailedPrecondition,

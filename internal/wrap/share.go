@@ -30,7 +30,7 @@ func (h *Home) ClientConfig() (*config.Config, io.Closer, error) {
 		}
 		lock := flock.New(filepath.Join(data, ".lock"))
 		if locked, err := lock.TryLock(); locked || err != nil {
-			return &config.Config{Identity: h.identity(Client), Policy: h.PolicyFile(), DataDir: data, Agent: &config.Agent{}}, lock, err
+			return &config.Config{Identity: h.identity(Client), Policy: config.Policy{Path: h.PolicyFile()}, DataDir: data, Agent: &config.Agent{}}, lock, err
 		}
 	}
 }
@@ -80,7 +80,7 @@ func (h *Home) AwaitServe(ctx context.Context) (*config.Config, io.Closer, error
 func (h *Home) serviceConfig() (*config.Config, error) {
 	address, err := h.address()
 	return &config.Config{
-		Identity: h.identity(Service), Policy: h.PolicyFile(), DataDir: filepath.Join(h.Dir, Service),
+		Identity: h.identity(Service), Policy: config.Policy{Path: h.PolicyFile()}, DataDir: filepath.Join(h.Dir, Service),
 		Serve: &config.Serve{Listen: address, Upstreams: []config.Upstream{h.upstream()}},
 	}, err
 }

@@ -54,7 +54,7 @@ func nextStep(d *call.Denial) string {
 		return "The call did not run. Correct the arguments and try again."
 	case policy.NeedsClarification:
 		return "The call did not run. Ask the user what they want."
-	case policy.RateLimited, policy.WriteConflict, policy.AuditUnavailable:
+	case policy.RateLimited, policy.WriteConflict, policy.AuditUnavailable, call.PolicyUnconfirmed:
 		return "The call did not run. Try again later."
 	case policy.RequirementUnmet:
 		return "The call did not run. Do what is required first, then try again."
