@@ -76,6 +76,7 @@ func (d *Door) post(w http.ResponseWriter, req *http.Request, r *request) {
 		out.id = m.ID
 	}
 	if err != nil {
+		_ = r.ReadHeaders(req.Header) // for the record of the refusal
 		_ = out.write(nil, d.refuse(r, err))
 		return
 	}
