@@ -30,6 +30,7 @@ lint: $(VENV)
 	buf format --diff --exit-code
 	ruff check .
 	ruff format --check .
+	mypy --config-file clients/python/pyproject.toml
 
 interop: $(VENV) $(NODE_MODULES)
 	go test -tags interop -timeout 40m $$(grep -rlE '^//go:build .*\binterop' --include='*_test.go' . | xargs -n1 dirname | sort -u)
