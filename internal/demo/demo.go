@@ -118,7 +118,8 @@ func (d *demo) run(agent, want string, args ...string) (output string) {
 		output = receiptLine.ReplaceAllString(string(raw), "")
 		command := agent + "$ " + shellLine(args)
 		d.print(line{Command: command, Output: output}, indent(command, "   ")+"\n"+indent(output, "     "))
-		if !strings.Contains(output, want) {
+		refused := strings.HasPrefix(output, "denied (") || strings.HasPrefix(output, "pending (")
+		if !strings.Contains(output, want) || (err != nil) != refused {
 			return errors.Join(fmt.Errorf("the demo expected %q from that command", want), err)
 		}
 		return nil

@@ -116,7 +116,7 @@ func (d *demo) approval() {
 func (d *demo) auditLog() {
 	d.begin("Every decision is in a signed log, which the callers' logs witness")
 	d.run("", "large-payout", "audit", "show", "payouts/data/audit", "--kind", "decision,verdict")
-	d.run("", "", "audit", "verify", "refund-reader/data/audit", "support/data/audit", "payouts/data/audit", "worker/data/audit", "--bundle", "certs/bundle.pem")
+	d.run("", "receipts from this log matched", "audit", "verify", "refund-reader/data/audit", "support/data/audit", "payouts/data/audit", "worker/data/audit", "--bundle", "certs/bundle.pem")
 }
 
 func (d *demo) keep() {
