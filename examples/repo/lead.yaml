@@ -1,0 +1,6 @@
+identity: {dir: ../../certs/lead}
+policy: policy.yaml
+data_dir: data/lead
+resolve: {"repo.example:443": 127.0.0.1:7443} # the origin is not in DNS
+agent:
+  listen: 127.0.0.1:7400
