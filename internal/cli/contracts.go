@@ -34,16 +34,17 @@ func contractsCommand() *cobra.Command {
 func (c *contracts) api() pb.ContractServiceClient { return pb.NewContractServiceClient(c.conn) }
 
 func (c *contracts) createCommand() *cobra.Command {
-	var terms *pb.Terms
-	cmd := c.command("create FILE", "Make the contract in a YAML file (- for standard input) on every service that it names", func(cmd *cobra.Command, _ []string) error {
+	return c.command("create FILE", "Make the contract in a YAML file (- for standard input) on every service that it names", func(cmd *cobra.Command, args []string) error {
+		terms, err := readTerms(cmd, args[0])
+		if err != nil {
+			return err
+		}
 		response, err := c.api().CreateContract(cmd.Context(), &pb.CreateContractRequest{Terms: terms, UserToken: c.token})
 		if err != nil {
 			return err
 		}
 		return printContracts(cmd, contractSet{Contracts: response.GetContracts()})
 	})
-	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) { terms, err = readTerms(cmd, args[0]); return err }
-	return cmd
 }
 
 func readTerms(cmd *cobra.Command, name string) (*pb.Terms, error) {
