@@ -35,6 +35,9 @@ const (
 	MetaProgress     = "progressToken"
 )
 
+// TraceKeys name W3C trace context, both as headers and in _meta.
+var TraceKeys = []string{"traceparent", "tracestate"}
+
 // Codes of JSON-RPC errors.
 const (
 	CodeParse          = -32700

@@ -3,13 +3,16 @@ package mcp
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/internal/fleet"
 	"github.com/postern/postern/internal/mcpwire"
 	"github.com/postern/postern/internal/testbed"
 	"github.com/postern/postern/pkg/audit"
@@ -167,4 +170,17 @@ func TestATemplateIsNoWayRoundAGrant(t *testing.T) {
 	shop.saw(t, 0)
 	_, err := r.agent.Call("shop/resource:stock://{shop}", `{"uri":"stock://north","variables":{"shop":"north"}}`)
 	testbed.Must(t, err)
+}
+
+func TestTraceContextCrossesInMeta(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(newShop(mcpwire.LastHandshake))
+	t.Cleanup(server.Close)
+	r := &rig{Bed: testbed.New(t, policy), t: t}
+	r.Start(fleet.Spec{Name: "shop", Serve: fleet.Settings{"upstreams": []fleet.Settings{{"mcp": server.URL}}, "forward_headers": []string{"traceparent"}}})
+	_, url := r.door("agent")
+	const trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-"
+	got := who(t, url, `"traceparent":"`+trace+`00f067aa0ba902b7-01"`)
+	contains(t, got.Headers.Get("Traceparent"), trace)
+	contains(t, fmt.Sprint(got.Meta["traceparent"]), trace)
 }

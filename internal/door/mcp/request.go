@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/mcpwire"
@@ -142,6 +143,11 @@ func (r *request) readOptions(headers http.Header) error {
 }
 
 func (r *request) readMeta(key string, value jsontext.Value, headers http.Header) error {
+	if slices.Contains(mcpwire.TraceKeys, key) {
+		if text := r.params.Meta.Text(key); text != "" && httpguts.ValidHeaderFieldValue(text) {
+			return r.call.ReadHeaders(map[string][]string{key: {text}})
+		}
+	}
 	lower := strings.ToLower(key)
 	if !strings.HasPrefix(lower, "postern") {
 		return nil

@@ -68,6 +68,7 @@ func (l *httpLink) send(ctx context.Context, method string, r *request, header h
 }
 
 func (l *httpLink) exchange(ctx context.Context, r *request) (jsontext.Value, error) {
+	r.params.Meta.Headers = metaHeaders(r, r.headers.Only(mcpwire.TraceKeys))
 	body, err := r.encode()
 	if err != nil {
 		return nil, err

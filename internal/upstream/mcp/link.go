@@ -70,7 +70,7 @@ type meta struct {
 	Capabilities jsontext.Value `json:"io.modelcontextprotocol/clientCapabilities,omitzero"`
 	Client       jsontext.Value `json:"io.modelcontextprotocol/clientInfo,omitzero"`
 	Progress     jsontext.Value `json:"progressToken,omitzero"`
-	// Headers is for stdio, which has no other place for them.
+	// Headers has all of them on stdio, and trace context over HTTP.
 	Headers map[string]string `json:",embed"` //nolint:staticcheck // an option of json v2
 }
 

@@ -93,7 +93,7 @@ func (c *child) close() {
 }
 
 func (c *child) exchange(ctx context.Context, r *request) (jsontext.Value, error) {
-	r.params.Meta.Headers = metaHeaders(r)
+	r.params.Meta.Headers = metaHeaders(r, r.headers)
 	line, err := r.encode()
 	if err != nil {
 		return nil, err
@@ -122,13 +122,13 @@ func (c *child) exchange(ctx context.Context, r *request) (jsontext.Value, error
 	return c.await(ctx, r, w)
 }
 
-// metaHeaders returns the headers for _meta. The handshake has none, as it belongs to no call.
-func metaHeaders(r *request) map[string]string {
-	if len(r.headers) == 0 || r.params.Name == "" && r.params.URI == "" {
+// metaHeaders returns headers as members of r's _meta. The handshake has none, as it belongs to no call.
+func metaHeaders(r *request, headers call.Headers) map[string]string {
+	if len(headers) == 0 || r.params.Name == "" && r.params.URI == "" {
 		return nil
 	}
-	values := make(map[string]string, len(r.headers))
-	for name, v := range r.headers {
+	values := make(map[string]string, len(headers))
+	for name, v := range headers {
 		values[name] = strings.Join(v, ", ")
 	}
 	return values
