@@ -23,8 +23,12 @@ const (
 	maxOpenForUser, maxOpen, maxEnded = 1000, 10000, 5000
 )
 
+const idLength = 26
+
+func newID() string { return rand.Text()[:idLength] }
+
 func isID(id string) bool {
-	return len(id) == 26 && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+	return len(id) == idLength && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
 }
 
 // draft is a contract on its way into the store.
@@ -41,7 +45,7 @@ func newDraft(by *viewer, m *pb.CreateContractRequest, serves func(string) bool)
 	if err := checkTerms(t); err != nil {
 		return nil, err
 	}
-	r := &record{id: rand.Text(), state: open, terms: terms{
+	r := &record{id: newID(), state: open, terms: terms{
 		Contract: policy.Contract{
 			Task: t.GetTask(), Goal: t.GetGoal(), Issuer: by.Identity, Holder: t.GetHolder(), User: by.User,
 			Tools: t.GetTools(), Forbidden: t.GetForbidden(), Scope: ScopeOf(t.GetScope()), ReadScope: ScopeOf(t.GetReadScope()),
@@ -112,7 +116,7 @@ func (d *draft) authorize(tx *store.Tx, above chain) error {
 		return denial
 	}
 	d.Scope, d.ReadScope = cleaned(d.by.policy, d.Scope), cleaned(d.by.policy, d.ReadScope)
-	return invalid(d.checkService())
+	return invalid(cmp.Or(d.checkService(), d.checkForbidden()))
 }
 
 // checkService refuses a misspelt deliverable, which would leave the real one unguarded.
@@ -124,6 +128,21 @@ func (d *draft) checkService() error {
 		service, name := call.SplitName(tool)
 		if service == d.Service && !d.serves(name) {
 			return fmt.Errorf("%s does not serve %q now; check the name, and that its tool server is up", service, name)
+		}
+	}
+	return nil
+}
+
+// checkForbidden refuses a misspelt name, which would leave the real tool allowed.
+func (d *draft) checkForbidden() error {
+	for _, pattern := range d.Forbidden {
+		service, name := call.SplitName(pattern)
+		entry := d.by.policy.Entry(service)
+		switch {
+		case service == "" && len(named(d.by.policy, []string{pattern})) == 0, service != "" && entry == nil:
+			return fmt.Errorf("%q in forbidden names no service of the registry", pattern)
+		case service == d.Service && !strings.HasSuffix(name, "*") && !d.serves(name) && !slices.Contains(entry.Grants, name):
+			return fmt.Errorf("%q in forbidden is no tool that %s grants; correct the name, or leave it out", pattern, service)
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@ package contract
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -73,7 +72,7 @@ type making struct {
 // First of all it stores the errands that undo it, and last of all drops them, so
 // that a contract which its issuer was not given does not outlive a crash.
 func (f *Fleet) createOnAll(ctx context.Context, m *pb.CreateContractRequest, services []string) ([]*pb.Contract, error) {
-	id, token := rand.Text()[:26], m.GetUserToken()
+	id, token := newID(), m.GetUserToken()
 	mk := making{f, services, &pb.EndContractRequest{
 		Task: m.GetTerms().GetTask(), Id: id, UserToken: token, Reason: "it could not be made on every service",
 	}}

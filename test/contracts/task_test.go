@@ -152,6 +152,8 @@ func TestTermsThatCouldNotWorkAreRefused(t *testing.T) {
 			task + `tools: [repo/merge], deliverable: repo/merge, requires: repo/test`: "could never call",
 			task + `tools: [repo/*], scope: {flie: [src/]}`:                            `"flie"`,
 			task + `tools: [repo/*], scope: {file: [../src]}`:                          "..",
+			task + `tools: [repo/*], forbidden: [repo/mrege]`:                          "no tool that repo grants",
+			task + `tools: [repo/*], forbidden: [Repo/merge]`:                          "names no service",
 			task + `tools: [repo/*], ttl: 31d`:                                         "at most 30 days",
 			task + `tools: [repo/*], goal: ` + strings.Repeat("x", 40<<10):             "larger than 32 KiB",
 			`task: "a\0b", holder: worker, tools: [repo/*]`:                            "control characters",
