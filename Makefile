@@ -60,8 +60,9 @@ $(PEERS)/contextforge/bin/mcpgateway:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(PEERS)/contextforge --channel conda-forge python=3.12 pip
 	$(@D)/pip install --quiet mcp-contextforge-gateway==1.1.0
 
-generate:
+generate: $(VENV)
 	buf generate
+	clients/python/generate.sh
 
 $(VENV): $(REQUIREMENTS)
 	python3 -m venv $@
