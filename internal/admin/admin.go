@@ -10,7 +10,7 @@ import (
 
 // Check watches one part of a sidecar.
 type Check struct {
-	// Part names it: "identity", "policy", "audit", "tools" or "store".
+	// Part names it: "identity", "policy", "audit", "store" and so on. Metrics show it, so it is fixed text.
 	Part string
 	// Problem returns nil while all is well, or else the cause and the remedy. It must be quick.
 	Problem func() error
@@ -30,6 +30,15 @@ func (checks Checks) Problems() []*pb.Problem {
 		}
 	}
 	return problems
+}
+
+// ByPart groups the checks by the part that they watch.
+func (checks Checks) ByPart() map[string]Checks {
+	parts := map[string]Checks{}
+	for _, c := range checks {
+		parts[c.Part] = append(parts[c.Part], c)
+	}
+	return parts
 }
 
 // Ready reports whether every vital check passes.

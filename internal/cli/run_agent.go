@@ -42,7 +42,7 @@ func (s *sidecar) openAgent(context.Context) error {
 func (s *sidecar) openOutbound(resolve map[string][]string) {
 	peers := peer.NewPool(s.identity, resolve)
 	s.onClose(peers.Close)
-	s.outbound = gate.NewOutbound(s.gateParts(), peers, s.config.Agent.Ceiling)
+	s.outbound = s.observers.Outbound(gate.NewOutbound(s.gateParts(), peers, s.config.Agent.Ceiling))
 }
 
 func (s *sidecar) agentServer() *grpcdoor.Server {

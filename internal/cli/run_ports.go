@@ -13,7 +13,6 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/postern/postern/internal/admin"
 	"github.com/postern/postern/internal/config"
 )
 
@@ -82,5 +81,5 @@ func (s *sidecar) openAdmin(context.Context) error {
 	if s.config.Admin == "" {
 		return nil
 	}
-	return s.listen("admin", s.config.Admin, s.httpServer(admin.Probes(s.checks)))
+	return s.listen("admin", s.config.Admin, s.httpServer(s.adminHandler()))
 }

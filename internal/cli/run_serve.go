@@ -39,10 +39,11 @@ func (s *sidecar) openServe(context.Context) error {
 		return err
 	}
 	contracts := s.openContracts(db)
-	s.inbound = gate.NewInbound(s.gateParts(), gate.Service{
-		Tools: tools, Endpoint: serve.Endpoint, Headers: serve.ForwardHeaders, JWKS: s.config.JWKS, Candidate: candidate,
+	s.measureApprovals(db)
+	s.inbound = s.observers.Inbound(gate.NewInbound(s.gateParts(), gate.Service{
+		Tools: s.observers.Tools(tools), Endpoint: serve.Endpoint, Headers: withTraceContext(serve.ForwardHeaders), JWKS: s.config.JWKS, Candidate: candidate,
 		Ledger: ledger, Contracts: contracts, Draining: s.draining.Load,
-	})
+	}))
 	server := s.peerServer()
 	pb.RegisterApprovalServiceServer(server, &approval.Service{Ledger: ledger, Gate: s.inbound, Draining: s.draining.Load})
 	pb.RegisterContractServiceServer(server, &contract.Service{Ledger: contracts, Gate: s.inbound})

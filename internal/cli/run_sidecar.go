@@ -15,9 +15,11 @@ import (
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/contract"
+	"github.com/postern/postern/internal/export"
 	"github.com/postern/postern/internal/gate"
 	"github.com/postern/postern/internal/policysource"
 	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/telemetry"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/pkg/audit"
 	"github.com/postern/postern/pkg/authn"
@@ -39,10 +41,13 @@ type sidecar struct {
 	policy   *policysource.Watcher
 	follower *policysource.Follower // nil unless the policy is in a ConfigMap
 	audit    *audit.Log
-	store    *store.Store      // nil until a half opens it
-	errands  *contract.Errands // nil without `agent`, and for a command that goes directly
-	inbound  *gate.Inbound     // nil without `serve`
-	outbound *gate.Outbound    // nil without `agent`
+	store    *store.Store        // nil until a half opens it
+	errands  *contract.Errands   // nil without `agent`, and for a command that goes directly
+	inbound  *telemetry.Inbound  // nil without `serve`
+	outbound *telemetry.Outbound // nil without `agent`
+
+	observers telemetry.Observers
+	export    *export.Exporter // nil without `audit.export`
 
 	policies policyTrail
 	checks   admin.Checks
@@ -57,7 +62,7 @@ type sidecar struct {
 func openSidecar(ctx context.Context, c *config.Config, log *zap.Logger) (*sidecar, error) {
 	s := &sidecar{config: c, log: log, failed: make(chan error, 1)}
 	s.watch("sidecar", true, s.stopping)
-	for _, open := range []func(context.Context) error{s.openIdentity, s.openPolicy, s.openAudit, s.openServe, s.openAgent, s.openAdmin} {
+	for _, open := range []func(context.Context) error{s.openIdentity, s.openPolicy, s.openExport, s.openAudit, s.startExport, s.openObservers, s.openServe, s.openAgent, s.openAdmin} {
 		if err := open(ctx); err != nil {
 			s.close()
 			return nil, err
@@ -162,7 +167,7 @@ func openIdentity(ctx context.Context, c config.Identity, log *zap.Logger) (sour
 func (s *sidecar) openAudit(context.Context) error {
 	log, err := audit.Open(audit.Options{
 		Dir: filepath.Join(s.config.DataDir, "audit"), Service: s.name(), SVID: s.identity.SVID,
-		KeyFile: s.config.Audit.KeyFile, Retain: time.Duration(s.config.Audit.Retain), Logger: s.log,
+		KeyFile: s.config.Audit.KeyFile, Retain: time.Duration(s.config.Audit.Retain), Exported: s.exported(), Logger: s.log,
 	})
 	if err != nil {
 		return err

@@ -33,10 +33,17 @@ func (c *checker) config(cfg *Config, n yamlfile.Node) {
 		cfg.DataDir = filepath.Join(c.dir, "data")
 	}
 	c.path(&cfg.Audit.KeyFile, n.Get("audit").Get("key_file"))
+	c.export(&cfg.Audit.Export, n.Get("audit").Get("export"))
 	c.listener(&cfg.Admin, n.Get("admin"))
 	cfg.Resolve = c.resolve(cfg.Resolve, n.Get("resolve"))
 	c.paths(cfg.JWKS, n.Get("jwks"))
 	c.halves(cfg, n)
+}
+
+func (c *checker) export(to *string, n yamlfile.Node) {
+	if *to = strings.ToLower(*to); n.IsSet() && *to != ExportStdout && *to != ExportOTLP {
+		c.fail(n, "%q is not a place to export to; write %s or %s", *to, ExportStdout, ExportOTLP)
+	}
 }
 
 func (c *checker) halves(cfg *Config, n yamlfile.Node) {

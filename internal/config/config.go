@@ -45,7 +45,15 @@ type Audit struct {
 	// Retain is how long records are kept at least. Zero is for ever.
 	Retain  yamlfile.Duration `yaml:"retain"`
 	KeyFile string            `yaml:"key_file"`
+	// Export is ExportStdout, ExportOTLP or empty.
+	Export string `yaml:"export"`
 }
+
+// Where the audit log may be exported.
+const (
+	ExportStdout = "stdout"
+	ExportOTLP   = "otlp"
+)
 
 // Agent is the half that makes calls. Its addresses are on loopback or Unix sockets; see [Network].
 type Agent struct {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/call"
-	"github.com/postern/postern/internal/gate"
+	"github.com/postern/postern/internal/telemetry"
 	"github.com/postern/postern/pkg/policy"
 )
 
@@ -18,13 +18,13 @@ const startWait = 45 * time.Second
 // Gate is the client's gate, with what a developer needs added to its answers:
 // desktop clients show those, and hide the log.
 type Gate struct {
-	*gate.Outbound
+	*telemetry.Outbound
 	home    *Home
 	started chan struct{}
 }
 
 // NewGate holds requests back until the server has tools, since many clients list only once.
-func (h *Home) NewGate(ctx context.Context, outbound *gate.Outbound) Gate {
+func (h *Home) NewGate(ctx context.Context, outbound *telemetry.Outbound) Gate {
 	g := Gate{outbound, h, make(chan struct{})}
 	go func() {
 		defer close(g.started)

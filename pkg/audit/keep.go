@@ -3,6 +3,7 @@ package audit
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"time"
 )
@@ -67,7 +68,14 @@ func (l *Log) leaveReplacedFile() error {
 	return errors.Join(fmt.Errorf("another program changed %s", path), os.MkdirAll(l.options.Dir, 0o700), l.rotate(l.options.now().Round(0)))
 }
 
-// prune deletes the segments whose records are all older than Retain, once a signed anchor for them is on disk.
+// Sequence returns that of the newest record.
+func (l *Log) Sequence() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tip.sequence
+}
+
+// prune deletes the segments whose records are all older than Retain and exported, once a signed anchor for them is on disk.
 func (l *Log) prune() error {
 	if l.options.Retain <= 0 {
 		return nil
@@ -78,7 +86,11 @@ func (l *Log) prune() error {
 	if err != nil {
 		return err
 	}
-	expired, last, err := expiredSegments(l.options.Dir, now.Add(-l.options.Retain))
+	exported := uint64(math.MaxUint64)
+	if l.options.Exported != nil {
+		exported = l.options.Exported()
+	}
+	expired, last, err := expiredSegments(l.options.Dir, now.Add(-l.options.Retain), exported)
 	if len(expired) == 0 || err != nil {
 		return err
 	}
@@ -89,13 +101,13 @@ func (l *Log) prune() error {
 	return err
 }
 
-// expiredSegments returns the oldest segments that hold nothing after cutoff, and their last record.
-func expiredSegments(dir string, cutoff time.Time) ([]segment, link, error) {
+// expiredSegments returns the oldest segments that hold nothing after cutoff or exported, and their last record.
+func expiredSegments(dir string, cutoff time.Time, exported uint64) ([]segment, link, error) {
 	segments, err := listSegments(dir)
 	var last link
 	for i := 0; i+1 < len(segments); i++ {
 		l, err := segments[i].lastLine()
-		if err != nil || string(l.time) >= string(appendTime(nil, cutoff)) {
+		if err != nil || l.sequence > exported || string(l.time) >= string(appendTime(nil, cutoff)) {
 			return segments[:i], last, err
 		}
 		last = l.link

@@ -29,6 +29,8 @@ type Options struct {
 	KeyFile string
 	// Retain is how long records are kept at least. Zero is for ever.
 	Retain time.Duration
+	// Exported, if set, returns the last sequence that Retain may delete.
+	Exported func() uint64
 	// Logger hears of failures and recoveries. It may be nil.
 	Logger *zap.Logger
 
