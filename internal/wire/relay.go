@@ -69,7 +69,7 @@ func RelayEnd(r *call.Result, err error) *pb.RelayResponse {
 	}
 	f := call.AsFailure(err)
 	return &pb.RelayResponse{Kind: &pb.RelayResponse_Failure{Failure: &pb.RelayFailure{
-		Code: uint32(f.Code), Message: valid(f.Message), Details: f.Details,
+		Code: uint32(f.Code), Message: valid(f.Message), Details: f.Details, Answered: f.Answered,
 		Receipt: receipt(f.Receipt), Trailers: headers(f.Trailers),
 	}}}
 }
@@ -93,7 +93,7 @@ func ParseRelayEnd(m *pb.RelayResponse) (*call.Result, error) {
 		return nil, call.Failf(codes.Internal, "the service's sidecar gave an answer that this one cannot read")
 	}
 	return nil, &call.Failure{
-		Code: codes.Code(f.GetCode()), Message: f.GetMessage(), Details: f.GetDetails(),
+		Code: codes.Code(f.GetCode()), Message: f.GetMessage(), Details: f.GetDetails(), Answered: f.GetAnswered(),
 		Receipt: parseReceipt(f.GetReceipt()), Trailers: parseHeaders(f.GetTrailers()),
 	}
 }

@@ -7,6 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/pkg/authn"
@@ -15,7 +20,7 @@ import (
 
 // Announcer is the inbound gate, as other sidecars use it.
 type Announcer interface {
-	call.Handler
+	call.Gate
 	// Announce returns what c's caller may know of the service.
 	Announce(ctx context.Context, c *call.Call) (*call.Catalog, error)
 }
@@ -23,6 +28,11 @@ type Announcer interface {
 // AcceptPeers adds PeerService. It belongs on the mTLS port alone.
 func (s *Server) AcceptPeers(gate Announcer) {
 	pb.RegisterPeerServiceServer(s, &peerService{gate: gate, draining: s.draining})
+}
+
+// BeforeReading has check judge each request by its connection alone, before any message is read.
+func BeforeReading(check func(context.Context) error) grpc.ServerOption {
+	return grpc.InTapHandle(func(ctx context.Context, _ *tap.Info) (context.Context, error) { return ctx, wire.Status(check(ctx)) })
 }
 
 type peerService struct {
@@ -79,6 +89,9 @@ func (r *relay) serve() error {
 		request, err := r.stream.Recv()
 		if errors.Is(err, io.EOF) || err == nil && !first && !r.idle.CompareAndSwap(true, false) {
 			return nil
+		}
+		if status.Code(err) == codes.ResourceExhausted {
+			_ = r.gate.Refuse(&call.Call{Peer: r.caller}, err) // for the record: gRPC has answered already
 		}
 		if err != nil {
 			return err

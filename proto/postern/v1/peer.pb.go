@@ -581,12 +581,14 @@ func (x *RelayDenial) GetReceipt() *Receipt {
 
 // RelayFailure is the tool server's error, as a gRPC status.
 type RelayFailure struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Code          uint32                 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	Details       []*anypb.Any           `protobuf:"bytes,3,rep,name=details,proto3" json:"details,omitempty"`
-	Receipt       *Receipt               `protobuf:"bytes,4,opt,name=receipt,proto3" json:"receipt,omitempty"`
-	Trailers      []*Header              `protobuf:"bytes,5,rep,name=trailers,proto3" json:"trailers,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Code     uint32                 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
+	Message  string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Details  []*anypb.Any           `protobuf:"bytes,3,rep,name=details,proto3" json:"details,omitempty"`
+	Receipt  *Receipt               `protobuf:"bytes,4,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Trailers []*Header              `protobuf:"bytes,5,rep,name=trailers,proto3" json:"trailers,omitempty"`
+	// The tool server itself gave this error.
+	Answered      bool `protobuf:"varint,6,opt,name=answered,proto3" json:"answered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -654,6 +656,13 @@ func (x *RelayFailure) GetTrailers() []*Header {
 		return x.Trailers
 	}
 	return nil
+}
+
+func (x *RelayFailure) GetAnswered() bool {
+	if x != nil {
+		return x.Answered
+	}
+	return false
 }
 
 // RelayHeaders is the tool server's response headers.
@@ -804,13 +813,14 @@ const file_postern_v1_peer_proto_rawDesc = "" +
 	"\bexecuted\x18\x04 \x01(\bR\bexecuted\x12\x1f\n" +
 	"\vapproval_id\x18\x05 \x01(\tR\n" +
 	"approvalId\x12-\n" +
-	"\areceipt\x18\x06 \x01(\v2\x13.postern.v1.ReceiptR\areceipt\"\xcb\x01\n" +
+	"\areceipt\x18\x06 \x01(\v2\x13.postern.v1.ReceiptR\areceipt\"\xe7\x01\n" +
 	"\fRelayFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12.\n" +
 	"\adetails\x18\x03 \x03(\v2\x14.google.protobuf.AnyR\adetails\x12-\n" +
 	"\areceipt\x18\x04 \x01(\v2\x13.postern.v1.ReceiptR\areceipt\x12.\n" +
-	"\btrailers\x18\x05 \x03(\v2\x12.postern.v1.HeaderR\btrailers\"<\n" +
+	"\btrailers\x18\x05 \x03(\v2\x12.postern.v1.HeaderR\btrailers\x12\x1a\n" +
+	"\banswered\x18\x06 \x01(\bR\banswered\"<\n" +
 	"\fRelayHeaders\x12,\n" +
 	"\aheaders\x18\x01 \x03(\v2\x12.postern.v1.HeaderR\aheaders\"4\n" +
 	"\x06Header\x12\x12\n" +
