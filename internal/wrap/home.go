@@ -43,12 +43,17 @@ type Home struct {
 // DefaultDir returns a folder that differs between servers with other arguments
 // or another working directory, so that they share no policy and no approval.
 func DefaultDir(s Server) (string, error) {
-	home, err := os.UserHomeDir()
+	root, err := defaultRoot()
 	if err != nil {
 		return "", fmt.Errorf("%w; give a folder with --dir", err)
 	}
 	s.Env = nil // a new token must not cost the policy
-	return filepath.Join(home, ".postern", "wrap", label(s.Command)+"-"+s.fingerprint()[:12]), nil
+	return filepath.Join(root, label(s.Command)+"-"+s.fingerprint()[:12]), nil
+}
+
+func defaultRoot() (string, error) {
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".postern", "wrap"), err
 }
 
 // label names a server by its program or, if a runner starts it, by its package or script.
@@ -68,8 +73,12 @@ func (s Server) fingerprint() string {
 }
 
 // Open opens the folder, which it makes if need be, and issues fresh certificates.
+// It refuses a folder that the server is given.
 func Open(dir string, s Server) (*Home, error) {
 	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = s.checkReach(dir)
+	}
 	if err == nil {
 		err = os.MkdirAll(dir, 0o700)
 	}
