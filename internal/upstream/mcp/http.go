@@ -117,6 +117,9 @@ func (r *request) answeredBy(m *incoming) bool {
 	return m.Method == "" && r.id != nil && bytes.Equal(m.ID, r.id)
 }
 
+// errSessionEnded says that the server turned a request away for its session alone.
+var errSessionEnded = errors.New("the MCP server has ended the session; the call did not run, and can be made again")
+
 // statusError tells a server's refusal from the report of a gateway that does not know what happened.
 func (l *httpLink) statusError(resp *http.Response, r *request) error {
 	no := &refusal{status: resp.StatusCode}
@@ -126,10 +129,10 @@ func (l *httpLink) statusError(resp *http.Response, r *request) error {
 		no.rpc = m.Error
 	}
 	switch status := resp.StatusCode; {
+	case no.rpc != nil && r.answeredBy(m): // whatever the status, it has read the request and may have acted
 	case status == http.StatusNotFound && l.stateful() && !noSuchMethod(no):
 		l.lost.Store(true)
-		return call.Unsentf("the MCP server has ended the session; the call did not run, and can be made again")
-	case no.rpc != nil && r.answeredBy(m):
+		return errSessionEnded
 	case status >= 500, status == http.StatusRequestTimeout, status == http.StatusFound, status == http.StatusSeeOther:
 		return call.Failf(codes.Unavailable, "%s; the call may have run", (&refusal{status: status}).Error())
 	}

@@ -34,7 +34,7 @@ func TestWhatAFailureKnows(t *testing.T) {
 		"malformed result":          {gives(`{"content":7}`), "answered"},
 		"input required":            {gives(`{"resultType":"input_required","requestState":"x"}`), "answered"},
 		"task":                      {gives(`{"resultType":"task"}`), "unknown"},
-		"session ended":             {says(404, "text/plain", "gone"), "not sent"},
+		"JSON-RPC error with a 404": {says(404, asJSON, rpcError), "answered"},
 		"gateway timeout":           {says(504, "text/html", "<p>"), "unknown"},
 		"accepted":                  {says(202, "", ""), "unknown"},
 		"another media type":        {says(200, "text/plain", `{"jsonrpc":"2.0","id":$ID,"result":{}}`), "unknown"},
@@ -54,6 +54,26 @@ func TestWhatAFailureKnows(t *testing.T) {
 				t.Errorf("%s (%v) after %d sends, want %s after one", fate(err), err, server.saw("tools/call"), c.want)
 			}
 		})
+	}
+}
+
+func TestACallThatAForgottenSessionTurnsAwayGoesToOneNewSession(t *testing.T) {
+	for forgotten, want := range map[int]string{1: "ran", 2: "not sent"} {
+		server := &scripted{}
+		server.answers = map[string]answerer{"tools/call": func(w http.ResponseWriter, r *http.Request, m mcpwire.Message) {
+			if server.saw("tools/call") > forgotten {
+				gives(`{"content":[]}`)(w, r, m)
+				return
+			}
+			says(404, asJSON, `{"jsonrpc":"2.0","id":null,"error":{"code":-32001,"message":"Session not found"}}`)(w, r, m)
+		}}
+		got := "ran"
+		if _, err := open(t, serve(t, server)).Call(t.Context(), as("ann", "pay", "{}")); err != nil {
+			got = fate(err)
+		}
+		if calls, sessions := server.saw("tools/call"), server.saw("initialize"); got != want || calls != 2 || sessions != 3 { // one is for listings
+			t.Errorf("%d forgotten: %s after %d sends and %d sessions, want %s", forgotten, got, calls, sessions, want)
+		}
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 // link carries one session's messages.
 type link interface {
 	// exchange sends r once and, unless it is a notification, returns its
-	// result. Its errors are a *refusal, a *call.Failure or the context's.
+	// result. Its errors are a *refusal, a *call.Failure, errSessionEnded or the context's.
 	exchange(ctx context.Context, r *request) (jsontext.Value, error)
 	// listen takes an earlier revision's notices until their stream ends.
 	listen(ctx context.Context, r *request) error

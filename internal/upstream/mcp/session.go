@@ -104,7 +104,7 @@ func unsupported(offered any) error {
 }
 
 // usable reports whether the server still has the session, and asks it if in
-// doubt. A call is never sent again, so it must not be the one to find out.
+// doubt. Not every server turns a call away in a manner that proves it did not run.
 func (s *session) usable(ctx context.Context, headers call.Headers) bool {
 	if s.link.health() == doubtful {
 		probe := &request{method: "ping", headers: headers}

@@ -143,31 +143,36 @@ func (u *Upstream) session(ctx context.Context, c *call.Call) (*session, call.He
 	return s, headers, release, err
 }
 
-// Call sends c to the server once at most.
+// Call has the server take c once at most. If it turns c away because it has
+// forgotten the session, c goes to one new session.
 func (u *Upstream) Call(ctx context.Context, c *call.Call) (*call.Result, error) {
 	op, err := u.plan(ctx, c)
 	if err != nil {
 		return nil, unsent(err)
 	}
-	s, headers, release, err := u.session(ctx, c)
-	if err != nil {
-		return nil, unsent(err)
+	answer, err := u.send(ctx, c, op.request)
+	if errors.Is(err, errSessionEnded) {
+		answer, err = u.send(ctx, c, op.request)
 	}
-	defer release()
-	op.request.headers, op.request.emit = headers, c.Emit
-	answer, err := s.send(ctx, &op.request)
 	if err != nil {
 		return nil, op.failure(err)
 	}
 	return op.result(answer)
 }
 
+func (u *Upstream) send(ctx context.Context, c *call.Call, r request) (jsontext.Value, error) {
+	s, headers, release, err := u.session(ctx, c)
+	if err != nil {
+		return nil, unsent(err)
+	}
+	defer release()
+	r.headers, r.emit = headers, c.Emit
+	return s.send(ctx, &r)
+}
+
 // unsent marks an error that came before the call was sent, whatever became of
 // the handshake or listing that met it.
 func unsent(err error) error {
-	if _, denied := errors.AsType[*call.Denial](err); denied {
-		return err
-	}
 	return web.Unsent(failure(err))
 }
 
@@ -175,6 +180,9 @@ func unsent(err error) error {
 func failure(err error) *call.Failure {
 	if refusal, ok := errors.AsType[*refusal](err); ok {
 		return refusal.failure()
+	}
+	if errors.Is(err, errSessionEnded) {
+		return call.Unsentf("%v", err)
 	}
 	return call.AsFailure(err)
 }
