@@ -3,6 +3,7 @@
 package credential
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -48,6 +49,8 @@ func New(upstream config.Upstream, jwts JWTSource, log *zap.Logger) *Set {
 	for name, value := range upstream.Env {
 		s.keepIfSecret(name, value)
 	}
+	s.keepFromURL(cmp.Or(upstream.MCP, upstream.A2A))
+	s.keepFromURL(upstream.Card)
 	s.log = s.Logger(log)
 	return s
 }
@@ -99,14 +102,30 @@ var secretEndings = []string{
 
 // keepIfSecret judges a literal, which may as well be a version or a path.
 func (s *Set) keepIfSecret(name, value string) {
+	s.keepIfNamedSo(name, value)
+	s.keepFromURL(value)
+}
+
+func (s *Set) keepIfNamedSo(name, value string) {
 	name = strings.ToLower(name)
 	if len(value) >= minGuessed && slices.ContainsFunc(secretEndings, func(e string) bool { return strings.HasSuffix(name, e) }) {
 		s.keep(name, value)
 	}
-	if u, err := url.Parse(value); err == nil {
-		if password, _ := u.User.Password(); password != "" {
-			s.keep(name, ":"+password+"@")
-			s.keepIfSecret("password", password)
+}
+
+// keepFromURL keeps a URL's password, and the keys that hosted servers take in its query.
+func (s *Set) keepFromURL(address string) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return
+	}
+	if password, _ := u.User.Password(); password != "" {
+		s.keep("password", ":"+password+"@")
+		s.keepIfNamedSo("password", password)
+	}
+	for name, values := range u.Query() {
+		for _, value := range values {
+			s.keepIfNamedSo(name, value)
 		}
 	}
 }
