@@ -168,6 +168,9 @@ func ParseArguments(skill, messageID string, text []byte) (*SendRequest, error) 
 	if err := ParseParams(args[envelopeKey], &e); err != nil {
 		return nil, fmt.Errorf("in a2a: %w", err)
 	}
+	if hasRawText(args[envelopeKey]) {
+		return nil, errors.New(`in a2a.parts, a file is "raw" in base64, not "rawText"`)
+	}
 	if delete(args, envelopeKey); len(e.Parts) == 0 {
 		e.Parts = usualLayout(args)
 	}
@@ -183,6 +186,15 @@ func ParseArguments(skill, messageID string, text []byte) (*SendRequest, error) 
 		maps.Copy(r.Message.Metadata, e.Metadata)
 	}
 	return r, nil
+}
+
+// hasRawText finds the spelling of a file that is for results alone. In
+// arguments it would take a file past a rule about "raw".
+func hasRawText(envelope jsontext.Value) bool {
+	var e struct {
+		Parts []Object `json:"parts"`
+	}
+	return envelope != nil && json.Unmarshal(envelope, &e) == nil && slices.ContainsFunc(e.Parts, func(p Object) bool { return p["rawText"] != nil })
 }
 
 // fill puts the arguments in their places among parts.

@@ -94,3 +94,11 @@ func TestOnlyNumbersThatADoubleKeepsCrossGRPC(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileHasOneSpellingInArguments(t *testing.T) {
+	for part, accepted := range map[string]bool{`{"raw":"aGk="}`: true, `{"rawText":"hi"}`: false} {
+		if _, err := ParseArguments("s", "id", []byte(`{"a2a":{"parts":[`+part+`]}}`)); (err == nil) != accepted {
+			t.Errorf("%s: got %v", part, err)
+		}
+	}
+}
