@@ -58,6 +58,7 @@ func (f *follower) start(t *a2awire.Task) {
 	if f.whole {
 		joinChunks(t)
 	}
+	f.size = len(a2awire.Encode(t.Artifacts))
 }
 
 func joinChunks(t *a2awire.Task) {
@@ -91,22 +92,10 @@ func (f *follower) changeStatus(e *a2awire.Event) error {
 
 func (f *follower) changeArtifact(e *a2awire.Event) error {
 	u := e.ArtifactUpdate
-	t := f.taskOf(u)
-	if f.size += len(a2awire.Encode(u.Artifact.Parts)); f.size > call.MaxMessage {
+	i := f.keep(f.taskOf(u), u)
+	switch {
+	case f.size > call.MaxMessage:
 		return call.Failf(codes.ResourceExhausted, "the task's artifacts are over %d MiB", call.MaxMessage>>20)
-	}
-	i, seen := f.artifacts[u.Artifact.ID]
-	switch {
-	case !seen:
-		i, t.Artifacts = len(t.Artifacts), append(t.Artifacts, u.Artifact)
-		f.artifacts[u.Artifact.ID] = i
-	case u.Append:
-		t.Artifacts[i].Parts = append(t.Artifacts[i].Parts, u.Artifact.Parts...)
-	default:
-		f.size -= len(a2awire.Encode(t.Artifacts[i].Parts))
-		t.Artifacts[i] = u.Artifact
-	}
-	switch {
 	case !f.whole:
 		return f.pass(e)
 	case u.LastChunk:
@@ -114,6 +103,24 @@ func (f *follower) changeArtifact(e *a2awire.Event) error {
 	}
 	f.held[i] = true
 	return nil
+}
+
+// keep adds an update's artifact to t and to the size, and returns its index.
+func (f *follower) keep(t *a2awire.Task, u *a2awire.Update) int {
+	i, seen := f.artifacts[u.Artifact.ID]
+	switch {
+	case !seen:
+		i, t.Artifacts = len(t.Artifacts), append(t.Artifacts, u.Artifact)
+		f.artifacts[u.Artifact.ID] = i
+		f.size += len(a2awire.Encode(u.Artifact))
+	case u.Append:
+		t.Artifacts[i].Parts = append(t.Artifacts[i].Parts, u.Artifact.Parts...)
+		f.size += len(a2awire.Encode(u.Artifact.Parts))
+	default:
+		f.size += len(a2awire.Encode(u.Artifact)) - len(a2awire.Encode(t.Artifacts[i]))
+		t.Artifacts[i] = u.Artifact
+	}
+	return i
 }
 
 func (f *follower) release() error {
