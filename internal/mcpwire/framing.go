@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
+	"time"
 
 	"github.com/postern/postern/internal/call"
 )
@@ -84,4 +86,19 @@ func EncodeHeader(s string) string {
 // HeaderSays reports whether the value of an Mcp-Name header stands for s.
 func HeaderSays(value, s string) bool {
 	return value == s || value == base64Start+base64.StdEncoding.EncodeToString([]byte(s))+base64End
+}
+
+// stallLimit is how long a client may leave an event unread.
+const stallLimit = 30 * time.Second
+
+// WriteEvent formats one server-sent event and sends it. A client that
+// stops reading must not hold its call, and what that has reserved, for ever.
+func WriteEvent(w http.ResponseWriter, format string, args ...any) error {
+	conn := http.NewResponseController(w)
+	_ = conn.SetWriteDeadline(time.Now().Add(stallLimit))
+	defer func() { _ = conn.SetWriteDeadline(time.Time{}) }()
+	if _, err := fmt.Fprintf(w, format, args...); err != nil {
+		return err
+	}
+	return conn.Flush()
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -153,10 +152,7 @@ func (o *responder) write(result jsontext.Value, failure error) error {
 	}
 	o.started = true
 	o.w.Header().Set("Content-Type", mcpwire.TypeEvents)
-	if _, err := o.w.Write(slices.Concat([]byte("data: "), text, []byte("\n"))); err != nil {
-		return err
-	}
-	return http.NewResponseController(o.w).Flush()
+	return mcpwire.WriteEvent(o.w, "data: %s\n", text)
 }
 
 // rpcError gives only the last detail, which is A2A's: each SDK reads just one.

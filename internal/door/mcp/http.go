@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/mcpwire"
@@ -184,14 +183,7 @@ func (r *reply) event(format string, args ...any) error {
 		r.streaming = true
 		r.start(http.StatusOK, mcpwire.TypeEvents)
 	}
-	// A client that stops reading must not hold its call, and what that has reserved, for ever.
-	conn := http.NewResponseController(r.w)
-	_ = conn.SetWriteDeadline(time.Now().Add(30 * time.Second))
-	defer func() { _ = conn.SetWriteDeadline(time.Time{}) }()
-	if _, err := fmt.Fprintf(r.w, format, args...); err != nil {
-		return err
-	}
-	return conn.Flush()
+	return mcpwire.WriteEvent(r.w, format, args...)
 }
 
 func (r *reply) finish(status int, m mcpwire.Outgoing) {
