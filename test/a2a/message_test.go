@@ -224,3 +224,14 @@ func TestASkillIsAToolForAnMCPClient(t *testing.T) {
 	equal(t, result.Content[0].(*mcp.TextContent).Text, "one two")
 	contains(t, result.Content[2].(*mcp.TextContent).Text, "TASK_STATE_COMPLETED (taskId ")
 }
+
+func TestAMessagePaddedPastTheLimitIsRefusedAndRecorded(t *testing.T) {
+	w := prepare(t, basePolicy)
+	ann := w.start(w.agent.Upstream("grpc")).client(t, "ann", "grpc")
+	w.unseen(t, func() {
+		equal(t, ann.try(say("echo", strings.Repeat(" ", 12<<20)+"drop")) != nil, true)
+	})
+	testbed.Eventually(t, "the refusal is in the log", func() bool {
+		return strings.Contains(asJSON(w.ann.Records(audit.KindDecision)), string(policy.InvalidArguments))
+	})
+}

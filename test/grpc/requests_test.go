@@ -62,6 +62,8 @@ func TestRefusedRequestsNeverReachTheServer(t *testing.T) {
 		{"a server stream's second message", "Watch", []proto.Message{fine, closed}, nil, policy.InvalidArguments},
 		{"no message", "Get", nil, nil, policy.InvalidArguments},
 		{"another content type", "Get", one(fine), grpc.ForceCodecV2(otherCodec{transcode.GRPCCodec()}), policy.InvalidArguments},
+		{"no leading slash", "shop.Orders/Get", one(fine), nil, policy.InvalidArguments},
+		{"no inner slash", "/shop.Orders.Get", one(fine), nil, policy.InvalidArguments},
 		{"a doubled slash", "//shop.Orders/Get", one(fine), nil, policy.InvalidArguments},
 		{"a doubled inner slash", "/shop.Orders//Get", one(fine), nil, policy.InvalidArguments},
 		{"a percent escape", "/shop.Orders/G%65t", one(fine), nil, policy.InvalidArguments},
@@ -81,9 +83,6 @@ func TestRefusedRequestsNeverReachTheServer(t *testing.T) {
 				}
 				testbed.Eventually(t, "the denial is recorded", func() bool { return denials(s.agent, s.service) > before })
 			})
-		}
-		if a := finish(open(t.Context(), conn, "shop.Orders/Get"), fine); a.err == nil {
-			t.Error("a path with no leading slash was served")
 		}
 	}
 	s.saw(t, 0)

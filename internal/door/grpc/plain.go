@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/postern/postern/internal/call"
@@ -33,7 +34,25 @@ type plain struct {
 func plainOptions(gate call.Gate) []grpc.ServerOption {
 	codecs, _ := lru.New[*call.Method, *transcode.Method](maxCachedMethods) // fails only for a size below one
 	p := &plain{gate, codecs}
-	return []grpc.ServerOption{grpc.UnknownServiceHandler(p.handle), grpc.ForceServerCodecV2(transcode.GRPCCodec())}
+	return []grpc.ServerOption{grpc.InTapHandle(p.screen), grpc.UnknownServiceHandler(p.handle), grpc.ForceServerCodecV2(transcode.GRPCCodec())}
+}
+
+// screen refuses the paths that gRPC would turn away before any handler, and so
+// with no record. Only the connection that sent one waits for that record.
+func (p *plain) screen(ctx context.Context, info *tap.Info) (context.Context, error) {
+	if rest, rooted := strings.CutPrefix(info.FullMethodName, "/"); rooted && strings.Contains(rest, "/") {
+		return ctx, nil
+	}
+	c := &call.Call{}
+	err := identify(ctx, p.gate, c)
+	if err == nil {
+		err = p.gate.Refuse(c, badPath(info.FullMethodName))
+	}
+	return ctx, wire.Status(err)
+}
+
+func badPath(path string) error {
+	return fmt.Errorf("the path %.128q is not of the form /pkg.Service/Method", path)
 }
 
 // plainCall is one call on a generated stub.
@@ -76,8 +95,8 @@ func (p *plain) route(ctx context.Context, c *plainCall) error {
 	if err := identify(ctx, p.gate, &c.Call); err != nil {
 		return err
 	}
-	if !strings.HasPrefix(path, "/") || !protoreflect.FullName(service).IsValid() || !protoreflect.Name(method).IsValid() {
-		return c.refuse(fmt.Errorf("the path %.128q is not of the form /pkg.Service/Method", path))
+	if !protoreflect.FullName(service).IsValid() || !protoreflect.Name(method).IsValid() {
+		return c.refuse(badPath(path))
 	}
 	if kind := metadata.ValueFromIncomingContext(ctx, "content-type"); !isProtobuf(kind) {
 		return c.refuse(errors.New("the content type must be application/grpc or application/grpc+proto"))
