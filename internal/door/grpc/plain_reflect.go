@@ -71,14 +71,25 @@ func (v *view) update() error {
 		return err
 	}
 	tools, _ := v.gate.List(v.Context(), c) // a caller that may list nothing still sees the port's own services
-	sets, services := [][]byte{v.own}, slices.Clone(v.ownServices)
+	v.show(tools)
+	return nil
+}
+
+func (v *view) show(tools []*call.Tool) {
+	groups, services := [][][]byte{{v.own}}, slices.Clone(v.ownServices)
+	places := map[[2]string]int{}
 	for _, t := range tools {
-		if t.Method != nil {
-			sets, services = append(sets, t.Method.Descriptors), append(services, string(protoreflect.FullName(t.Name).Parent()))
+		if t.Method == nil {
+			continue
 		}
+		key := [2]string{t.Service, string(protoreflect.FullName(t.Name).Parent())}
+		if places[key] == 0 {
+			places[key], groups, services = len(groups), append(groups, nil), append(services, key[1])
+		}
+		groups[places[key]] = append(groups[places[key]], t.Method.Descriptors)
 	}
-	if !slices.EqualFunc(sets, v.sets, bytes.Equal) {
-		v.sets, v.Files = sets, mergeCompatible(sets)
+	if sets := slices.Concat(groups...); !slices.EqualFunc(sets, v.sets, bytes.Equal) {
+		v.sets, v.Files = sets, mergeCompatible(groups)
 	}
 	v.services = map[string]grpc.ServiceInfo{}
 	for _, name := range services {
@@ -86,20 +97,19 @@ func (v *view) update() error {
 			v.services[name] = grpc.ServiceInfo{}
 		}
 	}
-	return nil
 }
 
-// mergeCompatible leaves out a set that conflicts with an earlier one, so that
-// one service's descriptors cannot spoil reflection for the others.
-func mergeCompatible(sets [][]byte) *protoregistry.Files {
-	files, err := transcode.Merge(sets)
+// mergeCompatible takes the sets of each gRPC service, and leaves out a service
+// that conflicts with an earlier one, so that it cannot spoil reflection for the others.
+func mergeCompatible(groups [][][]byte) *protoregistry.Files {
+	files, err := transcode.Merge(slices.Concat(groups...))
 	if err == nil {
 		return files
 	}
 	var kept [][]byte
-	for _, set := range sets {
-		if merged, err := transcode.Merge(append(kept, set)); err == nil {
-			kept, files = append(kept, set), merged
+	for _, sets := range groups {
+		if merged, err := transcode.Merge(append(kept, sets...)); err == nil {
+			kept, files = append(kept, sets...), merged
 		}
 	}
 	return files
