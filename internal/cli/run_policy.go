@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -96,6 +97,7 @@ func (t *policyTrail) changed(change policysource.Change) {
 	} else {
 		record.Kind, record.PolicyHash = audit.KindPolicyLoaded, change.Policy.Hash()
 		t.log.Info("policy loaded", zap.String("hash", record.PolicyHash))
+		time.AfterFunc(time.Second, debug.FreeOSMemory) // compiling takes several times the memory that the policy keeps
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

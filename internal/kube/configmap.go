@@ -69,7 +69,7 @@ type Snapshot struct {
 }
 
 // Get returns the ConfigMap. It lists, because a current API server answers a list from its cache
-// once etcd has confirmed the cache's revision, while a plain get fetches the content from etcd.
+// once etcd has confirmed the cache's revision.
 func (c *Client) Get(ctx context.Context, ref Ref) (Snapshot, error) {
 	return c.list(ctx, ref.selection(url.Values{}))
 }

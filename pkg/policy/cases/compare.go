@@ -103,6 +103,9 @@ func (c *comparer) shift(subject string) (who string, _ Shift) {
 		c.byKind[kinds] = tools
 	}
 	had, has := standing(before.caller), standing(after.caller)
+	if after.caller == nil {
+		had = had[:min(len(had), 1)] // to lose the registration is to lose the rest
+	}
 	if who = subject; before.caller != nil && slices.Equal(before.caller.Subjects, []string{subject}) {
 		who = before.caller.Name
 	}
@@ -138,7 +141,7 @@ func differingTerms(was, is Reach) (terms []string) {
 	return terms
 }
 
-// standing lists what an entry gives besides tools.
+// standing lists what an entry gives besides tools, starting with the registration itself.
 func standing(e *policy.Entry) (has []string) {
 	if e == nil {
 		return nil

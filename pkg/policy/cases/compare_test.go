@@ -41,7 +41,7 @@ func TestCompareSaysWhoGainsAndLosesWhat(t *testing.T) {
 		{", cannot: [shop/wipe]", "", "[{[ann bob] [shop/wipe] [] []}]"},
 		{"args.n < 10", "args.n < 99", "[{[ann bob] [] [] [shop/pay (rules)]}]"},
 		{"shop: [A]", "shop: [B]", "[{[ann] [scope shop B] [scope shop A] []}]"},
-		{`bob", roles`, `bob", enabled: false, roles`, "[{[bob] [] [shop/* shop/pay shop/read registration role clerk] []}]"},
+		{`bob", roles`, `bob", enabled: false, roles`, "[{[bob] [] [shop/* shop/pay shop/read registration] []}]"},
 		{"  fired:", "  #", "[{[spiffe://x/team/fired] [shop/read registration role reader] [] []}]"},
 		{"can: [shop/read]", "can: [shop/read, shop/new]", "[{[team] [shop/new] [] []}]"},
 		{"shop.example", "else.example", "[{[shop] [serving shop at https://else.example] [serving shop at https://shop.example] []}]"},
