@@ -46,7 +46,7 @@ func (s *sidecar) openOutbound(resolve map[string][]string) {
 }
 
 func (s *sidecar) agentServer() *grpcdoor.Server {
-	server := grpcdoor.NewServer(s.outbound, s.ready)
+	server := grpcdoor.NewServer(s.outbound, s.ready, nil)
 	pb.RegisterStatusServiceServer(server, s.statusService())
 	pb.RegisterContractServiceServer(server, &contract.Fleet{Peers: s.outbound, Policy: s.policy.Current, Errands: s.errands})
 	pb.RegisterApprovalServiceServer(server, &approval.Fleet{Peers: s.outbound, Draining: s.draining.Load})

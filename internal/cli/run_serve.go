@@ -56,7 +56,7 @@ func (s *sidecar) peerServer() *grpcdoor.Server {
 	// rotation; calls in flight go on.
 	self := s.identity.Self()
 	age := min(max(self.NotAfter().Sub(self.NotBefore())/5, time.Second), 10*time.Minute)
-	server := grpcdoor.NewServer(s.inbound, s.ready, grpc.Creds(s.identity.ServerCredentials()), grpcdoor.BeforeReading(s.inbound.Doorman()),
+	server := grpcdoor.NewServer(s.inbound, s.ready, s.inbound.Doorman(), grpc.Creds(s.identity.ServerCredentials()),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: age, Time: 3 * wire.PingInterval, Timeout: wire.PingInterval}))
 	server.AcceptPeers(s.inbound)
 	a2adoor.New(s.inbound, "").Register(server)

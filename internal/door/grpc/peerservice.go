@@ -7,10 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/tap"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/wire"
@@ -28,11 +26,6 @@ type Announcer interface {
 // AcceptPeers adds PeerService. It belongs on the mTLS port alone.
 func (s *Server) AcceptPeers(gate Announcer) {
 	pb.RegisterPeerServiceServer(s, &peerService{gate: gate, draining: s.draining})
-}
-
-// BeforeReading has check judge each request by its connection alone, before any message is read.
-func BeforeReading(check func(context.Context) error) grpc.ServerOption {
-	return grpc.InTapHandle(func(ctx context.Context, _ *tap.Info) (context.Context, error) { return ctx, wire.Status(check(ctx)) })
 }
 
 type peerService struct {

@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/postern/postern/internal/call"
@@ -34,21 +33,20 @@ type plain struct {
 func plainOptions(gate call.Gate) []grpc.ServerOption {
 	codecs, _ := lru.New[*call.Method, *transcode.Method](maxCachedMethods) // fails only for a size below one
 	p := &plain{gate, codecs}
-	return []grpc.ServerOption{grpc.InTapHandle(p.screen), grpc.UnknownServiceHandler(p.handle), grpc.ForceServerCodecV2(transcode.GRPCCodec())}
+	return []grpc.ServerOption{grpc.UnknownServiceHandler(p.handle), grpc.ForceServerCodecV2(transcode.GRPCCodec())}
 }
 
-// screen refuses the paths that gRPC would turn away before any handler, and so
+// screenPath refuses the paths that gRPC would turn away before any handler, and so
 // with no record. Only the connection that sent one waits for that record.
-func (p *plain) screen(ctx context.Context, info *tap.Info) (context.Context, error) {
-	if rest, rooted := strings.CutPrefix(info.FullMethodName, "/"); rooted && strings.Contains(rest, "/") {
-		return ctx, nil
+func screenPath(ctx context.Context, gate call.Gate, path string) error {
+	if rest, rooted := strings.CutPrefix(path, "/"); rooted && strings.Contains(rest, "/") {
+		return nil
 	}
 	c := &call.Call{}
-	err := identify(ctx, p.gate, c)
-	if err == nil {
-		err = p.gate.Refuse(c, badPath(info.FullMethodName))
+	if err := identify(ctx, gate, c); err != nil {
+		return err
 	}
-	return ctx, wire.Status(err)
+	return gate.Refuse(c, badPath(path))
 }
 
 func badPath(path string) error {

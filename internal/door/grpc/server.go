@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/tap"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/wire"
@@ -29,7 +30,15 @@ type Server struct {
 }
 
 // NewServer returns a port with ToolService, plain gRPC, health and reflection.
-func NewServer(gate Gate, ready func() bool, options ...grpc.ServerOption) *Server {
+// doorman, if not nil, judges each request by its connection alone, before any message is read.
+func NewServer(gate Gate, ready func() bool, doorman func(context.Context) error, options ...grpc.ServerOption) *Server {
+	options = append(options, grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) { // gRPC allows only one
+		err := screenPath(ctx, gate, info.FullMethodName)
+		if err == nil && doorman != nil {
+			err = doorman(ctx)
+		}
+		return ctx, wire.Status(err)
+	}))
 	s := &Server{Server: grpc.NewServer(slices.Concat(wire.ServerOptions(), plainOptions(gate), options)...), draining: make(chan struct{})}
 	pb.RegisterToolServiceServer(s, &toolService{gate: gate})
 	grpc_health_v1.RegisterHealthServer(s, &health{server: s, ready: ready})
