@@ -27,37 +27,21 @@ func domainOf(root *x509.Certificate) (spiffeid.TrustDomain, bool) {
 	return id.TrustDomain(), err == nil
 }
 
-// ownBundles sorts the roots in a workload's own bundle file by the trust
-// domain that each names. Roots that name none belong to the workload's domain,
-// unless the file pools several domains: then nothing says whose they are.
-func ownBundles(f file, own spiffeid.TrustDomain) ([]*x509bundle.Bundle, error) {
+// ownBundle reads the roots of a workload's own domain. It refuses a file that
+// pools several domains: only each root's own word would then say whose it is,
+// so a partner could add one that names this domain.
+func ownBundle(f file, own spiffeid.TrustDomain) (*x509bundle.Bundle, error) {
 	roots, err := f.certificates()
 	if err != nil {
 		return nil, err
 	}
-	set := x509bundle.NewSet(x509bundle.New(own))
-	var unnamed *x509.Certificate
 	for _, root := range roots {
-		domain, named := domainOf(root)
-		if !named {
-			domain, unnamed = own, root
+		if other, named := domainOf(root); named && other != own {
+			return nil, fmt.Errorf("%s: it holds a root of %s, and whoever adds roots here can speak for %s; "+
+				"keep only the roots of %[3]s in it, and give %[2]s a file of its own under identity.federated", f.path, other, own)
 		}
-		addRoot(set, domain, root)
 	}
-	if unnamed != nil && set.Len() > 1 {
-		return nil, fmt.Errorf("%s: it holds roots of several trust domains, and the root %q does not name its own; "+
-			"keep only the roots of %s here, and give each other domain a federated bundle file", f.path, unnamed.Subject, own)
-	}
-	return set.Bundles(), nil
-}
-
-func addRoot(set *x509bundle.Set, domain spiffeid.TrustDomain, root *x509.Certificate) {
-	bundle, ok := set.Get(domain)
-	if !ok {
-		bundle = x509bundle.New(domain)
-		set.Add(bundle)
-	}
-	bundle.AddX509Authority(root)
+	return x509bundle.FromX509Authorities(own, roots), nil
 }
 
 // federatedBundle reads one foreign domain's roots. Those that name any other

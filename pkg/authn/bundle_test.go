@@ -4,7 +4,6 @@ import (
 	"errors"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/spiffe/go-spiffe/v2/bundle/spiffebundle"
 
@@ -33,16 +32,32 @@ func wantEachSpeaksOnlyForItself(t *testing.T, source *authn.Source, cas ...*dev
 	}
 }
 
-func TestPooledRootsSpeakOnlyForTheirOwnDomains(t *testing.T) {
+func TestAPooledBundleIsRefused(t *testing.T) {
 	t.Parallel()
-	ours, theirs := authntest.NewCA(t, "example.org"), authntest.NewCA(t, "partner.org")
+	ours, theirs, posing := authntest.NewCA(t, "example.org"), authntest.NewCA(t, "partner.org"), authntest.NewCA(t, "example.org")
 	files := issue(ours, "gate")
-	write(t, files.Bundle, read(theirs.BundleFile()), read(ours.BundleFile()))
-	wantEachSpeaksOnlyForItself(t, open(t, files), ours, theirs)
-
-	write(t, files.Bundle, read(files.Bundle), newAuthority("whose", time.Hour, nil).pem())
+	running := open(t, files)
+	write(t, files.Bundle, read(ours.BundleFile()), read(theirs.BundleFile()), read(posing.BundleFile()))
 	_, err := authn.OpenFiles(files, nil)
-	wantError(t, err, files.Bundle, "CN=whose", "does not name its own")
+	wantError(t, err, files.Bundle, "a root of partner.org", "identity.federated")
+
+	eventually(t, "a running source reports it", func() bool { return running.Problem() != nil })
+	if !admits(running, ours, ours.Subject("a")) || admits(running, posing, ours.Subject("a")) || admits(running, theirs, theirs.Subject("a")) {
+		t.Error("the last good bundle is not the one in use")
+	}
+}
+
+func TestAPartnersRootsCannotSpeakForUsByNamingOurDomain(t *testing.T) {
+	t.Parallel()
+	ours, theirs, posing := authntest.NewCA(t, "example.org"), authntest.NewCA(t, "partner.org"), authntest.NewCA(t, "example.org")
+	files, path := issue(ours, "gate"), filepath.Join(t.TempDir(), "partner")
+	files.Federated = map[string]string{"partner.org": path}
+	write(t, path, read(theirs.BundleFile()), read(posing.BundleFile()))
+	source := open(t, files)
+	wantEachSpeaksOnlyForItself(t, source, ours, theirs)
+	if admits(source, posing, ours.Subject("a")) {
+		t.Error("a root in the partner's file speaks for our domain")
+	}
 }
 
 func TestFederatedBundleFiles(t *testing.T) {

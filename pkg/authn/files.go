@@ -18,7 +18,7 @@ const pollInterval = 100 * time.Millisecond
 type Files struct {
 	Cert   string // PEM: the SVID, then any intermediates
 	Key    string // PEM: PKCS#8, PKCS#1 or SEC1
-	Bundle string // PEM or SPIFFE bundle JSON: the trusted roots
+	Bundle string // PEM or SPIFFE bundle JSON: the roots of its own trust domain
 	// Federated maps each foreign trust domain to its bundle file.
 	Federated map[string]string
 }

@@ -23,7 +23,7 @@ type fileWatcher struct {
 	source    *Source
 	cert, key file
 	bundle    settlingFile
-	own       []*x509bundle.Bundle // the last good contents of bundle
+	own       *x509bundle.Bundle // the last good contents of bundle
 	federated []*federatedFile
 }
 
@@ -122,11 +122,11 @@ func (w *fileWatcher) apply() error {
 }
 
 func (w *fileWatcher) applyBundles(own spiffeid.TrustDomain) error {
-	bundles, err := ownBundles(w.bundle.file, own)
+	bundle, err := ownBundle(w.bundle.file, own)
 	if err == nil {
-		w.own = bundles
+		w.own = bundle
 	}
-	set := x509bundle.NewSet(w.own...)
+	set := x509bundle.NewSet(w.own) // which leaves out nil
 	for _, f := range w.federated {
 		err = errors.Join(err, f.load(own))
 		set.Add(f.bundle)
