@@ -5,10 +5,14 @@ export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/venv/bin:$(PATH)
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 VENV := .tools/venv
 PEERS := .tools/bench
+SPIRE := .tools/bin/spire-server .tools/bin/spire-agent
 REQUIREMENTS := tools/requirements.txt $(wildcard test/interop/*/requirements.txt)
 NODE_MODULES := $(patsubst %package.json,%node_modules,$(wildcard test/interop/*/package.json examples/*/package.json))
 
-.PHONY: build demo certs test lint interop generate bench bench-quick bench-harness bench-peers clean
+DIST ?= dist
+VERSION ?= $(shell git describe --tags --always --dirty)
+
+.PHONY: dist image build demo certs test lint interop generate bench bench-quick bench-harness bench-peers clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/sidecar ./cmd/sidecar
@@ -26,13 +30,14 @@ lint: $(VENV)
 	go mod tidy -diff
 	golangci-lint run ./...
 	cd bench && go mod tidy -diff && golangci-lint run ./... && go test ./...
+	cd tools/dist && go mod tidy -diff && golangci-lint run ./...
 	buf lint
 	buf format --diff --exit-code
 	ruff check .
 	ruff format --check .
 	mypy --config-file clients/python/pyproject.toml
 
-interop: $(VENV) $(NODE_MODULES)
+interop: $(SPIRE) $(VENV) $(NODE_MODULES)
 	go test -tags interop -timeout 40m $$(grep -rlE '^//go:build .*\binterop' --include='*_test.go' . | xargs -n1 dirname | sort -u)
 
 # A peer that cannot be installed is left out, and the run says so.
@@ -59,6 +64,16 @@ $(PEERS)/envoy/bin/envoy:
 $(PEERS)/contextforge/bin/mcpgateway:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(PEERS)/contextforge --channel conda-forge python=3.12 pip
 	$(@D)/pip install --quiet mcp-contextforge-gateway==1.1.0
+
+dist:
+	go run -C tools/dist . -out $(abspath $(DIST)) -version '$(VERSION)' $(ARGS) archives
+
+image:
+	go run -C tools/dist . -out $(abspath $(DIST)) -version '$(VERSION)' $(ARGS) image
+
+# SPIRE's SQLite needs cgo.
+.tools/bin/spire-%: tools/spire/go.mod
+	CGO_ENABLED=1 go build -C tools/spire -o $(CURDIR)/$@ github.com/spiffe/spire/cmd/$(@F)
 
 generate: $(VENV)
 	buf generate
