@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,6 +52,8 @@ func dialConfigured(ctx context.Context, file string) (*grpc.ClientConn, func(),
 	if c.Agent != nil {
 		return (&connection{addr: c.Agent.Listen}).open(ctx)
 	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // a SPIFFE agent that is down may be the very fault
+	defer cancel()
 	identity, err := openIdentity(ctx, c.Identity, zap.NewNop())
 	if err != nil {
 		return nil, nil, err
@@ -72,6 +75,7 @@ func printStatus(cmd *cobra.Command, conn *grpc.ClientConn, _ []string) error {
 	if err != nil {
 		return fmt.Errorf("the sidecar did not give its status: %w", wire.ParseStatus(err))
 	}
+	addRemedies(s)
 	if wantsJSON(cmd) {
 		err = printMessage(cmd, s)
 	} else {
@@ -83,6 +87,26 @@ func printStatus(cmd *cobra.Command, conn *grpc.ClientConn, _ []string) error {
 	return err
 }
 
+// remedies are for the parts whose problems are another program's errors, which give only a cause.
+var remedies = map[string]string{
+	"tools": "check serve.upstreams, and that each of its servers is running",
+	"audit": "check that the disk of data_dir has room and can be written",
+	"store": "check `store`, and that its database is running or the disk of data_dir has room",
+}
+
+func addRemedies(s *pb.GetStatusResponse) {
+	for _, problem := range s.GetProblems() {
+		if remedy, needed := remedies[problem.GetPart()]; needed {
+			problem.Message += "; " + remedy
+		}
+	}
+	for _, service := range s.GetServices() {
+		if problem := service.GetProblem(); problem != nil && problem.GetReason() == "" {
+			problem.Message += fmt.Sprintf("; check registry.%s.origin, and run `sidecar status` beside that service", service.GetService())
+		}
+	}
+}
+
 func describeStatus(cmd *cobra.Command, s *pb.GetStatusResponse) {
 	ready := "not ready"
 	if s.GetReady() {
@@ -92,9 +116,11 @@ func describeStatus(cmd *cobra.Command, s *pb.GetStatusResponse) {
 	printLine(cmd, "identity  %s", describeIdentity(s.GetIdentity()))
 	printLine(cmd, "policy    %s, loaded %s", s.GetPolicyHash(), s.GetPolicyLoaded().AsTime().Format(time.RFC3339))
 	for _, problem := range s.GetProblems() {
-		printLine(cmd, "PROBLEM   %s: %s", problem.GetPart(), problem.GetMessage())
+		printLine(cmd, "PROBLEM   %s: %s", problem.GetPart(), squeezeSpace(problem.GetMessage()))
 	}
 	for _, service := range s.GetServices() {
-		printLine(cmd, "service   %s: %s", service.GetService(), standing(service))
+		printLine(cmd, "service   %s: %s", service.GetService(), squeezeSpace(standing(service)))
 	}
 }
+
+func squeezeSpace(text string) string { return strings.Join(strings.Fields(text), " ") }
