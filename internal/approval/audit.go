@@ -14,7 +14,7 @@ func (c *Call) event(name, approvalID, rule string) *audit.Record {
 	return &audit.Record{
 		Kind: audit.KindApproval, Event: name, Gate: audit.Inbound, ApprovalID: approvalID, Rule: rule,
 		CallID: c.ID, CorrelationID: c.CorrelationID, Caller: c.Caller.Name, Subject: c.Caller.Identity.Subject,
-		User: audit.User{Issuer: issuer, ID: id}, Session: c.Session, Task: c.Task, Service: c.Service, Tool: c.Tool,
+		User: audit.User{Issuer: issuer, ID: id}, Session: c.Session, Task: c.Task, Service: c.Service, Tool: c.Tool, Scoped: c.Scoped,
 	}
 }
 

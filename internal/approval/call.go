@@ -66,6 +66,8 @@ type Call struct {
 	Confidence    float64 `json:"confidence,omitzero"`
 	Key           string  `json:"key,omitzero"`
 	CorrelationID string  `json:"correlation_id,omitzero"`
+	// Scoped is for the audit records about the call.
+	Scoped []byte `json:"scoped,omitzero"`
 
 	// Args is as the caller wrote it; Canonical is equal for equal arguments.
 	Args      []byte `json:"-"`

@@ -11,6 +11,7 @@ import (
 	mcpdoor "github.com/postern/postern/internal/door/mcp"
 	"github.com/postern/postern/internal/gate"
 	"github.com/postern/postern/internal/peer"
+	"github.com/postern/postern/internal/trail"
 	pb "github.com/postern/postern/proto/postern/v1"
 )
 
@@ -50,6 +51,7 @@ func (s *sidecar) agentServer() *grpcdoor.Server {
 	pb.RegisterStatusServiceServer(server, s.statusService())
 	pb.RegisterContractServiceServer(server, &contract.Fleet{Peers: s.outbound, Policy: s.policy.Current, Errands: s.errands})
 	pb.RegisterApprovalServiceServer(server, &approval.Fleet{Peers: s.outbound, Draining: s.draining.Load})
+	pb.RegisterAuditServiceServer(server, &trail.Fleet{Peers: s.outbound})
 	s.a2aDoor().Register(server)
 	return server
 }

@@ -46,6 +46,7 @@ func (s *sidecar) openServe(context.Context) error {
 	}))
 	server := s.peerServer()
 	pb.RegisterApprovalServiceServer(server, &approval.Service{Ledger: ledger, Gate: s.inbound, Draining: s.draining.Load})
+	pb.RegisterAuditServiceServer(server, s.openTrail())
 	pb.RegisterContractServiceServer(server, &contract.Service{Ledger: contracts, Gate: s.inbound})
 	return s.listen("serve.listen", serve.Listen, server)
 }

@@ -51,6 +51,8 @@ type passage struct {
 	caller  *authn.Peer
 	policy  *policy.Policy
 	request policy.Request
+	// scoped is the call's scoped values as the log keeps them, once a record has needed them.
+	scoped []byte
 }
 
 func (parts *Parts) begin(gate string, c *call.Call, caller *authn.Peer) passage {

@@ -34,7 +34,7 @@ func (a *arrival) ledgerCall() *approval.Call {
 	}
 	return &approval.Call{
 		Caller: a.party(a.request.User), For: a.party(a.access.User), ID: c.ID, Service: a.request.Service, Tool: a.request.Tool,
-		Session: c.Session, Task: c.Task, Intent: c.Intent, Confidence: c.Confidence, Key: c.Key, CorrelationID: c.CorrelationID,
+		Session: c.Session, Task: c.Task, Intent: c.Intent, Confidence: c.Confidence, Key: c.Key, CorrelationID: c.CorrelationID, Scoped: a.loggedScope(),
 		Args: a.request.Args, Canonical: a.admitted.CanonicalArgs(), Resumes: c.Approval, Timeout: cmp.Or(a.access.Settings.Timeout, timeout),
 	}
 }

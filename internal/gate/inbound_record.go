@@ -18,7 +18,7 @@ func (a *arrival) evidence(decision string) audit.Record {
 	r := a.decisionRecord(decision)
 	var e policy.Evidence
 	if a.admitted != nil {
-		e = a.admitted.Evidence()
+		e, r.Scoped = a.admitted.Evidence(), a.loggedScope()
 	} else {
 		e = a.policy.Evidence(&a.request)
 	}
@@ -27,6 +27,14 @@ func (a *arrival) evidence(decision string) audit.Record {
 		r.Data, _ = json.Marshal(&replayData{e.Gaps, withoutClaims(a.request.Contract)}) // it has valid strings only
 	}
 	return r
+}
+
+// loggedScope returns the scoped values of an admitted call, which its later records then have too.
+func (a *arrival) loggedScope() []byte {
+	if a.scoped == nil {
+		a.scoped = a.admitted.LoggedScope()
+	}
+	return a.scoped
 }
 
 // replayData is what `policy replay` needs beside a record's own fields.

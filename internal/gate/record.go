@@ -13,7 +13,7 @@ func (p *passage) record(kind audit.Kind) audit.Record {
 	c := p.call
 	r := audit.Record{
 		Kind: kind, Gate: p.gate, CallID: c.ID, CorrelationID: c.CorrelationID, Subject: p.request.Caller.Subject,
-		Session: c.Session, Task: c.Task, Service: p.request.Service, Tool: p.request.Tool, ApprovalID: c.Approval,
+		Session: c.Session, Task: c.Task, Service: p.request.Service, Tool: p.request.Tool, ApprovalID: c.Approval, Scoped: p.scoped,
 	}
 	if entry := p.policy.EntryFor(r.Subject); entry != nil {
 		r.Caller = entry.Name
