@@ -138,6 +138,7 @@ func (f *wrapFlags) serveClient(ctx context.Context, cmd *cobra.Command, home *w
 		return err
 	}
 	defer s.close()
+	defer startWrapConsole(ctx, home, c.DataDir, log)()
 	// A session lets an approver accept a rule's suggestion to remember.
 	headers := fixedHeaders(wrap.Service, call.Options{Session: "wrap", Wait: f.wait})
 	return mcpdoor.ServeStdio(ctx, home.NewGate(ctx, s.outbound), headers, cmd.InOrStdin(), cmd.OutOrStdout())

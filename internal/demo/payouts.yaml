@@ -6,6 +6,7 @@ registry:
     subject: spiffe://example.org/payouts
     origin: https://payouts.example
     grants: [pay]
+    auditors: [finance]
   lead: {subject: "spiffe://example.org/lead", roles: [lead], scope: {shop: "*"}}
   worker: {subject: "spiffe://example.org/worker", roles: [worker], scope: {shop: "*"}}
   finance: {subject: "spiffe://example.org/finance", roles: [finance], scope: {shop: "*"}}

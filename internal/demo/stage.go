@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"strings"
 	"sync/atomic"
 
 	"github.com/postern/postern/examples/refund"
@@ -22,7 +23,7 @@ var (
 
 // setUp starts two tool servers, and a sidecar for each of them and for each agent.
 func (d *demo) setUp() {
-	d.write("policy/refund.yaml", refund.Policy)
+	d.write("policy/refund.yaml", strings.Replace(refund.Policy, "    grants:", "    auditors: [finance]\n    grants:", 1))
 	d.write("policy/payouts.yaml", payoutsPolicy)
 	d.write("contract.yaml", contract)
 	d.start(d.service("refund-reader", refund.Tools()...))

@@ -128,5 +128,5 @@ func (d *demo) keep() {
 		"  sidecar status -c refund-reader/sidecar.yaml\n  sidecar audit show refund-reader/data/audit\n\n"+
 		"Edit a file in policy/, and it holds within a second.",
 		d.Dir, d.Fleet.Binary, readTool, order, at("support"), at("finance"), at("lead"))
-	<-d.ctx.Done()
+	d.do(d.serveConsole)
 }

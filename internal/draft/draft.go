@@ -43,6 +43,9 @@ registry:
   {{quote .Name}}:
     subject: {{quote .Subject}}
     origin: {{quote .Origin}}
+{{- if .Approver}}
+    auditors: [approver]
+{{- end}}
     grants:
 {{- range .Tools}}
       - {{quote .Name}}
