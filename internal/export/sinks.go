@@ -18,15 +18,15 @@ import (
 // Lines writes each record as it is stored, in a write of its own, so that it
 // stays whole where w is shared with the sidecar's other output.
 func Lines(w io.Writer) Sink {
-	var line []byte
+	torn := false
 	return func(_ context.Context, batch []*audit.Entry) error {
 		for _, entry := range batch {
-			line = append(append(line, entry.Line...), '\n')
-			n, err := w.Write(line)
-			if line = line[:0]; err != nil {
-				if n > 0 {
-					line = append(line, '\n') // ends the fragment, so that it spoils no record
-				}
+			var line []byte
+			if torn {
+				line = append(line, '\n') // ends the fragment, so that it spoils no record
+			}
+			n, err := w.Write(append(append(line, entry.Line...), '\n'))
+			if torn = err != nil && (torn || n > 0); err != nil {
 				return err
 			}
 		}
