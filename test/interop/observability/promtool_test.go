@@ -1,6 +1,6 @@
 //go:build interop
 
-// Package observability_test has Prometheus's own tool check the metrics, the alerts and the dashboard.
+// Package observability_test checks the sidecar with promtool and with the OpenTelemetry Collector's receiver.
 package observability_test
 
 import (
