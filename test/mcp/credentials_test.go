@@ -7,13 +7,16 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spiffe/go-spiffe/v2/svid/jwtsvid"
 
 	"github.com/postern/postern/internal/fleet"
 	"github.com/postern/postern/internal/mcpwire"
 	"github.com/postern/postern/internal/testbed"
 	"github.com/postern/postern/pkg/audit"
+	"github.com/postern/postern/pkg/authn/authntest"
 )
 
 func TestCredentialsReachTheServerAndNobodyElse(t *testing.T) {
@@ -37,5 +40,28 @@ func TestCredentialsReachTheServerAndNobodyElse(t *testing.T) {
 	everything := fmt.Sprint(got, r.agent.Log(), r.shop.Log(), r.shop.Records(audit.KindOutcome))
 	if strings.Count(got, told) != 2 || strings.Contains(everything, "hunter2") {
 		t.Errorf("got %s", everything)
+	}
+}
+
+func TestTheServerGetsTheSidecarsJWTSVID(t *testing.T) {
+	t.Parallel()
+	shop, tokens := newShop(mcpwire.Stateless), make(chan string, 1)
+	shop.tool("leak_token", func(_ context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		tokens <- strings.TrimPrefix(r.Extra.Header.Get("Authorization"), "Bearer ")
+		return saying(r.Extra.Header.Get("Authorization")), nil
+	})
+	server := httptest.NewServer(shop)
+	t.Cleanup(server.Close)
+	r := &rig{Bed: testbed.New(t, policy), t: t}
+	spec := fleet.Service("shop", fleet.Settings{"mcp": server.URL, "headers": fleet.Settings{"authorization": fleet.Settings{"jwt_svid": "till"}}})
+	spec.More = fleet.Settings{"identity": fleet.Settings{"socket": authntest.NewAgent(t, r.CA, time.Hour, "shop").Addr()}}
+	r.Start(spec)
+	_, url := r.door("agent")
+	contains(t, post(t, url, calling("leak_token", "{}")).body, `"Bearer [REDACTED:credential]"`)
+	shop.saw(t, 1)
+	svid, err := jwtsvid.ParseInsecure(<-tokens, []string{"till"})
+	testbed.Must(t, err)
+	if svid.ID.String() != r.CA.Subject("shop") {
+		t.Errorf("the token is for %s", svid.ID)
 	}
 }
