@@ -13,7 +13,7 @@ import (
 // methodsIn returns n methods of a service that, like many, calls its file service.proto.
 func methodsIn(pkg string, n int) (tools []*call.Tool) {
 	for i := range n {
-		name, message := fmt.Sprint("Get", i), new("."+pkg+".Item")
+		name, message := fmt.Sprint("Get", pkg, i), new("."+pkg+".Item")
 		set, _ := proto.Marshal(&descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{{
 			Name: new("service.proto"), Package: &pkg, MessageType: []*descriptorpb.DescriptorProto{{Name: new("Item")}},
 			Service: []*descriptorpb.ServiceDescriptorProto{{
