@@ -93,10 +93,10 @@ func (g *Inbound) Call(ctx context.Context, c *call.Call) (*call.Result, error) 
 	if denial := a.checkParties(); denial != nil {
 		return nil, a.deny(denial)
 	}
-	if denial := g.inFlight.enter(a.request.Caller.Subject); denial != nil {
+	if denial := g.inFlight.enter(a.request.Caller.Subject, len(c.Args)); denial != nil {
 		return nil, a.deny(denial)
 	}
-	defer g.inFlight.leave(a.request.Caller.Subject)
+	defer g.inFlight.leave(a.request.Caller.Subject, len(c.Args))
 	if g.Audit.Err() != nil {
 		return nil, auditDown() // before any fact is fetched
 	}
@@ -108,7 +108,7 @@ func (g *Inbound) Call(ctx context.Context, c *call.Call) (*call.Result, error) 
 	if denial := a.reach(ctx); denial != nil {
 		return nil, a.refuse(denial)
 	}
-	if err := a.takeArguments(); err != nil {
+	if err := a.takeArguments(ctx); err != nil {
 		return nil, err
 	}
 	if denial := a.admit(); denial != nil {

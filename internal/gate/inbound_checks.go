@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/pkg/authn"
@@ -75,7 +74,7 @@ func (a *arrival) refreshIfMissing(ctx context.Context) {
 // takeArguments holds a call to the shape of its tool. Of a client stream it
 // takes the first message, unless the decision would be the same for any: such a
 // tool may speak first. Its errors are fit for the caller.
-func (a *arrival) takeArguments() error {
+func (a *arrival) takeArguments(ctx context.Context) error {
 	method, c := a.tool.Method, a.call
 	if (c.More != nil) != (method != nil && method.ClientStreams) || c.Emit == nil && method != nil && method.ServerStreams {
 		return a.refuse(malformed(errors.New("a streaming method can only be called as plain gRPC, in the way that its descriptor says")))
@@ -86,13 +85,7 @@ func (a *arrival) takeArguments() error {
 	if _, err := method.Canonical(noArguments); err == nil && !a.access.Settings.ReadsArguments && !a.asksAnyway() {
 		return nil
 	}
-	first, err := c.More()
-	if errors.Is(err, io.EOF) {
-		a.messages = func() ([]byte, error) { return nil, io.EOF }
-		return nil
-	}
-	a.request.Args, a.tookFirst = first, true
-	return err
+	return a.takeFirstMessage(ctx)
 }
 
 // asksAnyway reports whether a tool whose rules read no arguments asks for

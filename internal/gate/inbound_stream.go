@@ -2,7 +2,12 @@ package gate
 
 import (
 	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/pkg/audit"
@@ -15,10 +20,54 @@ type stream struct {
 	watch *watch
 	// judged is the call as the newest policy admits it, whose result rules apply.
 	judged atomic.Pointer[arrival]
+	// rechecked is the call as it last passed checks 10 and 11. Only the watch uses it.
+	rechecked *arrival
+}
+
+// takeFirstMessage waits for a client stream's first message. The caller decides
+// how long that takes, so checks 1 to 9 are made anew once it has come.
+func (a *arrival) takeFirstMessage(ctx context.Context) error {
+	first, err := a.awaitMessage(ctx)
+	empty := errors.Is(err, io.EOF)
+	if err != nil && !empty {
+		return err
+	}
+	*a = *a.inbound.arrive(a.call)
+	a.request.Args, a.messages, a.tookFirst = first, a.call.More, !empty
+	if empty {
+		a.messages = func() ([]byte, error) { return nil, io.EOF }
+	}
+	if denial := a.reachAnew(ctx); denial != nil {
+		return a.refuse(denial)
+	}
+	return nil
+}
+
+// awaitMessage gives up once the caller has lost the right to be here.
+func (a *arrival) awaitMessage(ctx context.Context) ([]byte, error) {
+	var message []byte
+	more, came := a.call.More, make(chan error, 1)
+	go func() {
+		var err error
+		message, err = more()
+		came <- err
+	}()
+	for ticks := time.Tick(recheckEvery); ; {
+		select {
+		case err := <-came:
+			return message, err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-ticks:
+			if err := a.stillAdmitted(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
 }
 
 func (a *arrival) stream(ctx context.Context, c *call.Call) (*call.Result, error) {
-	s := &stream{arrival: a}
+	s := &stream{arrival: a, rechecked: a}
 	s.judged.Store(a)
 	s.watch = newWatch(ctx, s.recheck)
 	if a.tool.Streams() {
@@ -66,13 +115,18 @@ func (s *stream) next() (args []byte, err error) {
 func (a *arrival) again(ctx context.Context, c *call.Call, args []byte) (*arrival, *policy.Denial) {
 	next := a.inbound.arrive(c)
 	next.request.Args = args
-	if denial := next.checkParties(); denial != nil {
-		return next, denial
-	}
-	if denial := next.reach(ctx); denial != nil {
+	if denial := next.reachAnew(ctx); denial != nil {
 		return next, denial
 	}
 	return next, next.admit()
+}
+
+// reachAnew runs checks 1 to 9 on a call that has passed them before.
+func (a *arrival) reachAnew(ctx context.Context) *policy.Denial {
+	if denial := a.checkParties(); denial != nil {
+		return denial
+	}
+	return a.reach(ctx)
 }
 
 func (s *stream) checkMessage(args []byte) ([]byte, error) {
@@ -84,7 +138,11 @@ func (s *stream) checkMessage(args []byte) ([]byte, error) {
 		return nil, next.refuse(next.cannotRun())
 	}
 	r := next.evidence(audit.Allow)
-	if _, err := s.Audit.Append(&r); err != nil {
+	write := s.Audit.Append // the decision on disk for the call stands for messages that the policy does not read
+	if settings := next.access.Settings; settings.ReadsArguments && !settings.ReadOnly {
+		write = s.Audit.AppendSynced
+	}
+	if _, err := write(&r); err != nil {
 		return nil, auditDown()
 	}
 	return next.request.Args, nil
@@ -93,8 +151,13 @@ func (s *stream) checkMessage(args []byte) ([]byte, error) {
 // recheck ends the stream unless the call would be let in now. Rules are run
 // again only under a new policy, which may not turn an allow into an ask either.
 func (s *stream) recheck(ctx context.Context) error {
-	next, denial := s.again(ctx, s.call, s.request.Args)
-	if denial == nil && next.policy != s.judged.Load().policy {
+	next := s.inbound.arrive(s.call)
+	next.request.Args = s.request.Args
+	denial := next.reachAnew(ctx)
+	if denial == nil && !next.admitsLike(s.rechecked) {
+		denial, s.rechecked = next.admit(), next
+	}
+	if denial == nil && next.admitted != nil && next.policy != s.judged.Load().policy {
 		if next.decide(ctx); next.decision.Effect == policy.EffectAllow || next.decision.Effect == s.decision.Effect {
 			s.judged.Store(next)
 		} else {
@@ -105,4 +168,10 @@ func (s *stream) recheck(ctx context.Context) error {
 		return next.refuse(denial)
 	}
 	return nil
+}
+
+// admitsLike reports whether checks 10 and 11 would go as they did for other.
+// It spares an idle stream the parsing of its arguments several times a second.
+func (a *arrival) admitsLike(other *arrival) bool {
+	return a.view == other.view && maps.EqualFunc(a.access.Scope, other.access.Scope, slices.Equal)
 }

@@ -7,33 +7,38 @@ import (
 	"github.com/postern/postern/pkg/policy"
 )
 
-// maxInFlight is how many calls one workload may have running at one sidecar.
-const maxInFlight = 2048
+// One workload may have this many calls running at one sidecar, with this many bytes of arguments between them.
+const maxInFlight, maxInFlightBytes = 2048, 512 << 20
 
 // inFlight counts running calls by the caller's SPIFFE ID.
 type inFlight struct {
-	mu     sync.Mutex
-	counts map[string]int
+	mu    sync.Mutex
+	loads map[string]load
 }
 
-func (f *inFlight) enter(subject string) *policy.Denial {
+type load struct{ calls, bytes int }
+
+func (f *inFlight) enter(subject string, bytes int) *policy.Denial {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.counts[subject] >= maxInFlight {
-		return policy.Deny(policy.RateLimited, "This caller has %d calls in flight. Wait for some to finish.", maxInFlight)
+	l := f.loads[subject]
+	if l.calls >= maxInFlight || l.bytes+bytes > maxInFlightBytes {
+		return policy.Deny(policy.RateLimited, "This caller has %d calls in flight, with %d MiB of arguments. Wait for some to finish.", l.calls, l.bytes>>20)
 	}
-	if f.counts == nil {
-		f.counts = map[string]int{}
+	if f.loads == nil {
+		f.loads = map[string]load{}
 	}
-	f.counts[subject]++
+	f.loads[subject] = load{l.calls + 1, l.bytes + bytes}
 	return nil
 }
 
-func (f *inFlight) leave(subject string) {
+func (f *inFlight) leave(subject string, bytes int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.counts[subject]--; f.counts[subject] == 0 {
-		delete(f.counts, subject)
+	if l := f.loads[subject]; l.calls > 1 {
+		f.loads[subject] = load{l.calls - 1, l.bytes - bytes}
+	} else {
+		delete(f.loads, subject)
 	}
 }
 
@@ -47,12 +52,15 @@ type rates struct {
 
 type rateKey struct{ owner, tool string }
 
-// window holds when each counted call stops counting, oldest first.
-type window struct{ until []time.Time }
+// window holds when each counted call was made, oldest first, and the span of the latest limit.
+type window struct {
+	made []time.Time
+	span time.Duration
+}
 
 func (w *window) expire(now time.Time) {
-	for len(w.until) > 0 && !now.Before(w.until[0]) {
-		w.until = w.until[1:]
+	for len(w.made) > 0 && now.Sub(w.made[0]) >= w.span {
+		w.made = w.made[1:]
 	}
 }
 
@@ -62,11 +70,12 @@ func (r *rates) take(key rateKey, limit policy.Limit, now time.Time) *policy.Den
 	defer r.mu.Unlock()
 	r.sweep(now)
 	w := r.window(key)
-	if w.expire(now); len(w.until) >= limit.Calls {
-		wait := w.until[len(w.until)-limit.Calls].Sub(now).Truncate(time.Millisecond) + time.Millisecond
+	w.span = limit.Per
+	if w.expire(now); len(w.made) >= limit.Calls {
+		wait := w.made[len(w.made)-limit.Calls].Add(w.span).Sub(now).Truncate(time.Millisecond) + time.Millisecond
 		return policy.Deny(policy.RateLimited, "This tool's limit is %s. Try again in %s.", limit, wait)
 	}
-	w.until = append(w.until, now.Add(limit.Per))
+	w.made = append(w.made, now)
 	return nil
 }
 
@@ -87,7 +96,7 @@ func (r *rates) sweep(now time.Time) {
 	}
 	r.swept = now
 	for key, w := range r.windows {
-		if w.expire(now); len(w.until) == 0 {
+		if w.expire(now); len(w.made) == 0 {
 			delete(r.windows, key)
 		}
 	}
