@@ -69,7 +69,7 @@ func (d Definition) compileInput() (*schema, error) {
 	if len(d.InputSchema) == 0 {
 		return nil, nil
 	}
-	return compileSchema(d.InputSchema)
+	return compileSchema(d.InputSchema, compileAnnouncedPattern)
 }
 
 // Name returns the name that the service claims.

@@ -34,7 +34,7 @@ func (noLoader) Load(string) (any, error) {
 }
 
 // compileSchema compiles a schema of any draft. One that names none is read as 2020-12.
-func compileSchema(text []byte) (*schema, error) {
+func compileSchema(text []byte, patterns jsonschema.RegexpEngine) (*schema, error) {
 	if len(text) > maxSchemaSize {
 		return nil, fmt.Errorf("it is larger than %d bytes", maxSchemaSize)
 	}
@@ -44,6 +44,7 @@ func compileSchema(text []byte) (*schema, error) {
 	}
 	c := jsonschema.NewCompiler()
 	c.UseLoader(noLoader{})
+	c.UseRegexpEngine(patterns)
 	c.DefaultDraft(jsonschema.Draft2020)
 	if err := c.AddResource(schemaURL, doc.native()); err != nil {
 		return nil, err
@@ -60,7 +61,8 @@ func compileSchema(text []byte) (*schema, error) {
 
 // check fails if v does not fit the schema, or has a key in another case than the schema's.
 // Its errors name places and expectations, never values.
-func (s *schema) check(v *value) error {
+func (s *schema) check(v *value) (err error) {
+	defer catchUncheckable(&err)
 	walk := schemaWalk{budget: baseVisits, root: v}
 	if fits := walk.visit(s.root, v); fits || walk.err != nil {
 		return walk.err

@@ -138,7 +138,7 @@ func TestSchemaCheckAgreesWithTheLibrary(t *testing.T) {
 		if rapid.Bool().Draw(t, "draft 7") {
 			doc["$schema"] = "http://json-schema.org/draft-07/schema#"
 		}
-		s, err := compileSchema(toJSON(doc))
+		s, err := compileSchema(toJSON(doc), compilePattern)
 		if err != nil {
 			t.Fatal(err)
 		}

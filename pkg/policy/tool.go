@@ -123,7 +123,7 @@ func (c *compiler) schema(text yamlfile.Located[yamlfile.JSON]) *schema {
 	if !text.IsSet() {
 		return nil
 	}
-	s, err := compileSchema(text.Value)
+	s, err := compileSchema(text.Value, compilePattern)
 	if err != nil {
 		c.fail(text.Pos, "the schema is not valid: %w", err)
 	}
