@@ -100,3 +100,22 @@ func TestReplayTrustsAnUnchangedSchema(t *testing.T) {
 	d, err := mustCompile(t, text).Replay(request("agent", "t", ""), e)
 	expect(t, "outcome", fmt.Sprint(outcome(d), err), "RULE_DENIED<nil>")
 }
+
+func TestAFailedFactDoesNotLogASensitiveArgument(t *testing.T) {
+	p := mustCompile(t, basePolicy+`tools:
+  svc/info: {read_only: true}
+  svc/t: {sensitive: [pin], facts: {card: {tool: info, args: {pin: args.pin}}}}
+  svc/computed: {sensitive: [pin], facts: {card: {tool: info, args: {n: "{'a': 1}[args.pin]"}}}}
+  svc/open: {facts: {card: {tool: info, args: {pin: args.pin}}}}
+`)
+	for tool, logged := range map[string]bool{"t": false, "computed": false, "open": true} {
+		a := mustAdmit(t, p, request("agent", tool, `{"pin":"hunter2"}`))
+		facts := a.Facts()
+		for i := range facts {
+			facts[i].Err = fmt.Errorf("no card matches %s", facts[i].Args)
+		}
+		d := a.Decide(facts).Denial
+		expect(t, tool, reasonOf(d), RuleError)
+		expect(t, tool+": "+d.Detail, strings.Contains(d.Detail, "hunter2"), logged)
+	}
+}

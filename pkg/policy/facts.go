@@ -118,6 +118,9 @@ func (a *Admitted) parseFacts(fetched []Fact) (facts *value, failure error) {
 			v.key = f.name
 			facts.items = append(facts.items, v)
 		} else if failure == nil {
+			for _, arg := range f.args { // A tool's error may quote what it was given.
+				err = a.discreet(arg.value, err)
+			}
 			failure = fmt.Errorf("fact %s: %w", f.name, err)
 		}
 	}
