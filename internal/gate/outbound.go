@@ -122,11 +122,10 @@ func (d *departure) vet(ctx context.Context, link *peer.Link, missing string) (*
 }
 
 // offer runs checks 8 and 9. Before it refuses on the word of a cached
-// announcement, it asks for a new one. A resumed call passed them when it was
-// first made, and only the service knows its tool.
+// announcement, it asks for a new one.
 func (d *departure) offer(ctx context.Context, link *peer.Link, catalog *call.Catalog) (*call.Catalog, error) {
 	if d.call.Approval != "" && d.call.Tool == "" {
-		return catalog, nil
+		return catalog, d.offerResume(ctx, link)
 	}
 	d.noteUser()
 	denial := d.policy.Offer(&d.request, d.outbound.ceiling, catalog.Announcement)
@@ -215,7 +214,9 @@ func (d *departure) witness(result *call.Result, err error) {
 		r.Decision, r.Rule, r.ApprovalID = audit.Ask, denial.Rule, denial.ApprovalID
 	case denied:
 		r.Decision, r.Reason, r.Rule, r.Executed = audit.Deny, string(denial.Reason), denial.Rule, denial.Executed
-		write = d.Audit.AppendDenial
+		if !denial.Executed { // the receipt of a call that ran is never only counted
+			write = d.Audit.AppendDenial
+		}
 	default:
 		r.Outcome = outcome
 	}

@@ -84,7 +84,9 @@ var aboutCaller = []policy.Reason{
 // list keeps those of the service's tools that this side would send a call to.
 func (d *departure) list(ctx context.Context) (tools []*call.Tool, err error) {
 	err = d.reach(ctx, func(link *peer.Link, _ *call.Catalog) (err error) {
-		tools, err = link.List(ctx, d.call)
+		if d.hasBusiness() {
+			tools, err = link.List(ctx, d.call)
+		}
 		return err
 	})
 	if err != nil {

@@ -8,16 +8,20 @@ import (
 // ServicesFor returns the names of the enabled services in which a caller's roles
 // and ceiling leave it some tool. No other service need be asked for its list.
 func (p *Policy) ServicesFor(subject string, ceiling Ceiling) []string {
-	caller := p.EntryFor(subject)
 	var names []string
 	for _, service := range p.services {
-		all := service.Name + "/*"
-		if caller != nil && service.Enabled && (ceiling == nil || anyOverlap(ceiling, []string{all})) &&
-			slices.ContainsFunc(caller.roles, func(r *role) bool { return r.can.overlaps(all) || r.byContract.overlaps(all) }) {
+		if service.Enabled && p.HasToolsFor(subject, service.Name, ceiling) {
 			names = append(names, service.Name)
 		}
 	}
 	return names
+}
+
+// HasToolsFor reports whether a caller's roles and ceiling leave it some tool of one service.
+func (p *Policy) HasToolsFor(subject, service string, ceiling Ceiling) bool {
+	caller, all := p.EntryFor(subject), service+"/*"
+	return caller != nil && (ceiling == nil || anyOverlap(ceiling, []string{all})) &&
+		slices.ContainsFunc(caller.roles, func(r *role) bool { return r.can.overlaps(all) || r.byContract.overlaps(all) })
 }
 
 // ContractServicesFor returns the names of the services that may hold contracts for a
