@@ -3,6 +3,7 @@ package gate
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"math"
 	"sync"
 	"time"
@@ -38,9 +39,13 @@ func newStaleResults() *staleResults {
 	return s
 }
 
-// staleKeyOf covers all that the tool server may have based its answer on.
+// staleKeyOf covers whom the tool server answered, and about what. A forwarded
+// header may name a tenant; those of tracing differ on every call.
 func staleKeyOf(c *call.Call, canonicalArgs []byte) staleKey {
-	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", c.Verified.Owner(), c.Verified.Scope, c.Task, c.Tool, canonicalArgs))
+	headers := maps.Clone(c.Headers)
+	delete(headers, "traceparent")
+	delete(headers, "tracestate")
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %s", c.Verified.Owner(), c.Verified.Scope, c.Task, c.Tool, headers, canonicalArgs))
 }
 
 func (s *staleResults) keep(key staleKey, r *call.Result) {
