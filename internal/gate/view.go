@@ -61,6 +61,7 @@ func (g *Inbound) catalog(p *policy.Policy, tools []*call.Tool, version string) 
 	return call.NewCatalog(name, endpoint, version+" "+p.Hash(), named, g.service.Headers)
 }
 
+// issuers leaves out one that cannot work, so that the users of the others are still served.
 func (g *Inbound) issuers(p *policy.Policy) []authn.Issuer {
 	var issuers []authn.Issuer
 	for _, i := range p.UserIssuers() {
@@ -68,10 +69,15 @@ func (g *Inbound) issuers(p *policy.Policy) []authn.Issuer {
 		if keys != "" && !strings.Contains(keys, "://") && !filepath.IsAbs(keys) {
 			keys = filepath.Join(filepath.Dir(i.File), keys)
 		}
-		issuers = append(issuers, authn.Issuer{
+		issuer := authn.Issuer{
 			Issuer: i.Issuer, Audience: i.Audience, JWKS: cmp.Or(g.service.JWKS[i.Issuer], keys),
 			RolesClaim: i.RolesClaim, PortalClaim: i.PortalClaim, ScopeClaims: i.ScopeClaims,
-		})
+		}
+		if err := issuer.Validate(); err != nil {
+			g.Log.Error("no user of this issuer can be verified", zap.String("file", i.File), zap.Int("line", i.Line), zap.Error(err))
+			continue
+		}
+		issuers = append(issuers, issuer)
 	}
 	return issuers
 }
