@@ -3,6 +3,7 @@ package grpc
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -58,8 +59,12 @@ func (s *Server) Shutdown(ctx context.Context) error {
 func identify(ctx context.Context, gate call.Gate, c *call.Call) error {
 	c.Peer, _ = authn.PeerFrom(ctx) // the agent port has none
 	headers, _ := metadata.FromIncomingContext(ctx)
+	named := c.Service
 	if err := c.ReadHeaders(headers); err != nil {
 		return gate.Refuse(c, err)
+	}
+	if named != "" && c.Service != named {
+		return gate.Refuse(c, errors.New(call.HeaderService+" contradicts the service that the request names"))
 	}
 	return nil
 }
