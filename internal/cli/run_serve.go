@@ -42,7 +42,7 @@ func (s *sidecar) openServe(context.Context) error {
 	s.measureApprovals(db)
 	s.inbound = s.observers.Inbound(gate.NewInbound(s.gateParts(), gate.Service{
 		Tools: s.observers.Tools(tools), Endpoint: serve.Endpoint, Headers: withTraceContext(serve.ForwardHeaders), JWKS: s.config.JWKS, Candidate: candidate,
-		Ledger: ledger, Contracts: contracts, Draining: s.draining.Load,
+		Ledger: ledger, Contracts: contracts, Draining: s.draining.Load, Named: s.audit.Rename,
 	}))
 	server := s.peerServer()
 	pb.RegisterApprovalServiceServer(server, &approval.Service{Ledger: ledger, Gate: s.inbound, Draining: s.draining.Load})

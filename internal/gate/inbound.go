@@ -30,6 +30,8 @@ type Service struct {
 	JWKS map[string]string
 	// Candidate, if set, returns a policy that decides nothing, and whose differences are logged.
 	Candidate func() *policy.Policy
+	// Named, if set, hears the service's name in the registry before any call is recorded under it.
+	Named func(name string)
 }
 
 // Tools is the service's tool servers, as *upstream.Set is.

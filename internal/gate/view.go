@@ -37,6 +37,9 @@ func (g *Inbound) view(p *policy.Policy) *view {
 		return last
 	}
 	v := &view{policy: p, toolsVersion: version, catalog: g.catalog(p, tools, version)}
+	if g.service.Named != nil && v.catalog.Name != "" {
+		g.service.Named(v.catalog.Name)
+	}
 	if last != nil && last.users != nil {
 		v.users, v.usersErr = last.users.Reconfigure(g.issuers(p))
 	} else {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -43,6 +44,7 @@ type Log struct {
 	options   Options
 	id        string
 	subject   string
+	service   atomic.Pointer[string]
 	lock      *flock.Flock
 	digesters sync.Pool
 	denials   denials
@@ -101,7 +103,9 @@ func newLog(options Options) (*Log, error) {
 		options.now = time.Now
 	}
 	options.Dir, err = filepath.Abs(options.Dir)
-	return &Log{options: options, subject: svid.ID.String(), syncNow: make(chan struct{}, 1)}, err
+	l := &Log{options: options, subject: svid.ID.String(), syncNow: make(chan struct{}, 1)}
+	l.service.Store(&options.Service)
+	return l, err
 }
 
 func (l *Log) acquire() error {
@@ -180,7 +184,7 @@ func (l *Log) append(r *Record) (appended, error) {
 }
 
 func (l *Log) receipt(of link) Receipt {
-	return Receipt{l.options.Service, l.id, of.sequence, of.hash.String()}
+	return Receipt{*l.service.Load(), l.id, of.sequence, of.hash.String()}
 }
 
 // Err says why records cannot be written now, or is nil. The log keeps trying

@@ -107,6 +107,16 @@ func (l *Log) failed(err error) error {
 	return l.writeErr
 }
 
+// Rename gives the log's owner another registry name, in later receipts and in a new segment's header.
+// It takes Log.mu itself.
+func (l *Log) Rename(service string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if service = clip(service, maxText); *l.service.Swap(&service) != service && l.fatal == nil {
+		l.complain("the audit log could not start a segment for its new name", l.rotate(l.options.now().Round(0)))
+	}
+}
+
 // rotate starts a new segment, or leaves everything as it was.
 func (l *Log) rotate(now time.Time) error {
 	old := l.file
@@ -120,7 +130,7 @@ func (l *Log) rotate(now time.Time) error {
 		return l.failed(err)
 	}
 	l.file = &openSegment{storage: f, started: now}
-	data := asData(header{Version, l.id, l.options.Service, l.subject, l.tip.hash.String()})
+	data := asData(header{Version, l.id, *l.service.Load(), l.subject, l.tip.hash.String()})
 	if err := l.writeRecord(now, &Record{Kind: KindSegment, Data: data}); err != nil {
 		l.file = old
 		return errors.Join(err, f.Close(), os.Remove(f.Name()))

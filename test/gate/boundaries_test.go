@@ -121,3 +121,16 @@ func TestTheReceiptOfAWithheldResultIsKeptAfterManyDenials(t *testing.T) {
 		t.Errorf("the caller kept %d of %d receipts", got, calls)
 	}
 }
+
+func TestAServiceThatIsRegisteredAfterItStartsGivesReceiptsInItsName(t *testing.T) {
+	p := newPair(t, edited(t, "org/shop", "org/former"))
+	p.SetPolicy(shopPolicy, p.shop, p.clerk)
+	testbed.Eventually(t, "the caller witnesses a receipt", func() bool {
+		result, err := p.clerk.Call("shop/read", `{}`)
+		kept := p.clerk.Records(audit.KindReceipt)
+		return err == nil && kept[len(kept)-1].Witnessed == result.Receipt
+	})
+	if out := p.CLI("audit", "verify", "shop/data/audit", "clerk/data/audit"); out.Code != 0 {
+		t.Errorf("verification gave %+v", out)
+	}
+}
