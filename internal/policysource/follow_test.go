@@ -44,7 +44,10 @@ func (a *faultyAPI) change(edit func()) {
 
 // set changes the ConfigMap and tells no watch. It returns the event that would.
 func (a *faultyAPI) set(text string) (event string) {
-	a.change(func() { a.version, a.text = a.version+1, text; event = `{"type":"MODIFIED","object":` + a.object() + `}` })
+	a.change(func() {
+		a.version, a.text = a.version+1, text
+		event = `{"type":"MODIFIED","object":` + a.object() + `}`
+	})
 	return event
 }
 
