@@ -9,8 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
 )
 
 // Settings is part of a sidecar.yaml. Each @KEY@ in it becomes Fleet.Address(KEY).
@@ -80,17 +79,14 @@ func (f *Fleet) Start(spec Spec) (*Sidecar, error) {
 }
 
 func (f *Fleet) writeConfig(s *Sidecar, settings Settings) error {
-	text, err := json.Marshal(settings, json.Deterministic(true))
+	text, err := yaml.Marshal(settings)
 	if err != nil {
-		return err
-	}
-	if text, err = yaml.JSONToYAML([]byte(f.Expand(string(text)))); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(s.ConfigFile(), text, 0o600)
+	return os.WriteFile(s.ConfigFile(), []byte(f.Expand(string(text))), 0o600)
 }
 
 func over(base, top Settings) Settings {

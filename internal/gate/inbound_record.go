@@ -71,9 +71,9 @@ func (a *arrival) refuse(d *policy.Denial) error {
 func (a *arrival) allow() (err error) {
 	r := a.evidence(audit.Allow)
 	if a.access.Settings.ReadOnly {
-		a.allowed, err = a.Audit.Append(&r)
+		a.allowed, err = put(a.Audit.Append, &r)
 	} else {
-		a.allowed, err = a.Audit.AppendSynced(&r)
+		a.allowed, err = put(a.Audit.AppendSynced, &r)
 	}
 	if err != nil {
 		return auditDown()
@@ -94,7 +94,7 @@ func (a *arrival) conclude(result *call.Result, err error) (*call.Result, error)
 	r.Outcome, receipt = outcomeOf(result, err)
 	a.describe(&r, result, err)
 	var failed error
-	if *receipt, failed = a.Audit.Append(&r); failed != nil {
+	if *receipt, failed = put(a.Audit.Append, &r); failed != nil {
 		unrecorded := auditDown()
 		unrecorded.Executed = r.Executed
 		return nil, unrecorded

@@ -220,7 +220,7 @@ func (d *departure) witness(result *call.Result, err error) {
 	default:
 		r.Outcome = outcome
 	}
-	if _, err := write(&r); err != nil {
-		d.Log.Error("a receipt could not be recorded", zap.String("call_id", r.CallID), zap.Stringer("receipt", r.Witnessed), zap.Error(err))
+	if _, err := put(write, &r); err != nil {
+		d.Log.Error("a receipt could not be recorded", zap.String("call_id", d.call.ID), zap.Stringer("receipt", *receipt), zap.Error(err))
 	}
 }

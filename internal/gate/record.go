@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/pkg/audit"
@@ -51,6 +52,18 @@ func (p *passage) denyWith(r *audit.Record, d *policy.Denial) *call.Denial {
 	told := call.Deny(d)
 	told.Receipt, _ = p.Audit.AppendDenial(r)
 	return told
+}
+
+var spareRecords = sync.Pool{New: func() any { return new(audit.Record) }}
+
+// put appends r from a pooled copy. Passed to a Recorder itself, each call's records would be its largest allocations.
+func put(write func(*audit.Record) (audit.Receipt, error), r *audit.Record) (audit.Receipt, error) {
+	spare := spareRecords.Get().(*audit.Record)
+	*spare = *r
+	receipt, err := write(spare)
+	*spare = audit.Record{}
+	spareRecords.Put(spare)
+	return receipt, err
 }
 
 // auditDown refuses a call that could not be recorded. The log has reported the cause.

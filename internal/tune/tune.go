@@ -11,9 +11,11 @@ import (
 )
 
 const (
-	// gcPercent spends a few megabytes to collect half as often.
-	gcPercent = 200
-	interval  = 250 * time.Millisecond
+	// gcPercent spends a few megabytes to collect a third as often.
+	gcPercent = 300
+	// settled is when start-up is over.
+	settled  = time.Second
+	interval = 250 * time.Millisecond
 	// A sidecar that keeps this share of its threads busy gets more. It gives
 	// them back once fewer would have been no busier than calm for calmFor intervals.
 	busy, calm = 0.85, 0.6
@@ -27,6 +29,12 @@ func Runtime(ctx context.Context) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	defer time.AfterFunc(settled, releaseStartUpPages).Stop()
+	followLoad(ctx)
+	<-ctx.Done()
+}
+
+func followLoad(ctx context.Context) {
 	used, known := cpuTime()
 	if os.Getenv("GOMAXPROCS") != "" || !known {
 		return
