@@ -44,10 +44,12 @@ type Follower struct {
 	confirmed atomic.Pointer[time.Time]
 	trouble   atomic.Pointer[error]
 
-	// The rest belongs to the goroutine that follows.
-	client  *kube.Client
+	taking  sync.Mutex
 	version string // of the ConfigMap last offered
-	pause   time.Duration
+
+	// The rest belongs to the goroutine that follows.
+	client *kube.Client
+	pause  time.Duration
 }
 
 // Follow loads the policy in a ConfigMap, and then follows it until Close. ctx bounds only the
@@ -108,11 +110,11 @@ func (f *Follower) run(ctx context.Context) {
 	defer func() { f.client.Close() }()
 	for {
 		err := f.session(ctx)
-		if err != nil && kube.Code(err) == 0 {
-			f.reconnect()
-		}
 		if kube.Code(err) == http.StatusGone {
 			err = nil // the next session starts from the present
+		}
+		if broken(err) || err != nil && f.Overdue() != nil {
+			f.reconnect()
 		}
 		if ctx.Err() != nil || !f.rest(ctx, err) {
 			return
@@ -122,61 +124,87 @@ func (f *Follower) run(ctx context.Context) {
 
 // session catches up, and then watches until the watch ends or is found to have missed a change.
 func (f *Follower) session(ctx context.Context) error {
-	cursor, _, err := f.confirm(ctx)
+	cursor, err := f.catchUp(ctx)
 	if err != nil {
 		return err
 	}
-	changes, ended, stop := f.watch(ctx, cursor)
+	changed, ended, stop := f.watch(ctx, cursor)
 	defer stop()
 	for due := time.NewTimer(jittered(f.remote.confirmEvery())); ; {
 		select {
 		case err := <-ended:
 			return err
-		case m := <-changes:
-			if f.take(m); f.Overdue() != nil {
+		case <-changed:
+			if f.Overdue() != nil {
 				due.Reset(jittered(firstPause)) // this may be the repair
 			}
 		case <-due.C:
 			_, missed, err := f.confirm(ctx)
-			if missed || err != nil && kube.Code(err) == 0 {
+			if broken(err) {
 				return err
 			}
+			if f.pause = 0; missed {
+				return nil
+			}
 			f.report(err) // a server that is shedding load may still deliver changes, so the watch stays
-			f.pause = 0
 			due.Reset(jittered(f.remote.confirmEvery()))
 		}
 	}
 }
 
-func (f *Follower) watch(ctx context.Context, cursor string) (_ <-chan *kube.ConfigMap, _ <-chan error, stop func()) {
+// watch loads each change itself, so that none waits for a slow confirmation.
+func (f *Follower) watch(ctx context.Context, cursor string) (_ <-chan struct{}, _ <-chan error, stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	changes, ended := make(chan *kube.ConfigMap), make(chan error, 1)
+	changed, ended := make(chan struct{}, 1), make(chan error, 1)
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		ended <- f.client.Watch(ctx, f.remote.Ref, cursor, func() { f.report(nil) }, func(m *kube.ConfigMap) {
+			f.take(m)
 			select {
-			case changes <- m:
-			case <-ctx.Done():
+			case changed <- struct{}{}:
+			default:
 			}
 		})
 	})
-	return changes, ended, func() { cancel(); watching.Wait() }
+	return changed, ended, func() { cancel(); watching.Wait() }
 }
 
-// confirm asks for the ConfigMap's version, and for its content only if that is not the one in hand.
-func (f *Follower) confirm(ctx context.Context) (cursor string, missed bool, err error) {
+// catchUp fetches the content only if it is not that in hand. No watch may be open, since one
+// that lags would put an older version over it.
+func (f *Follower) catchUp(ctx context.Context) (cursor string, err error) {
+	cursor, missed, err := f.confirm(ctx)
+	if !missed {
+		return cursor, err
+	}
 	asked := time.Now()
-	snapshot, err := f.ask(ctx, f.client.Peek)
-	if missed = err == nil && snapshot.Version() != f.version; missed {
-		snapshot, err = f.ask(ctx, f.client.Get)
-	}
+	snapshot, err := f.ask(ctx, f.client.Get)
 	if err != nil {
-		return "", missed, err
+		return "", err
 	}
-	if f.take(snapshot.ConfigMap); f.Problem() == nil {
+	f.take(snapshot.ConfigMap)
+	f.confirmAsOf(asked)
+	return snapshot.Cursor, nil
+}
+
+// confirm asks for the ConfigMap's version alone. The watch may bring a newer one meanwhile.
+func (f *Follower) confirm(ctx context.Context) (cursor string, missed bool, err error) {
+	before, asked := f.inHand(), time.Now()
+	snapshot, err := f.ask(ctx, f.client.Peek)
+	if err != nil {
+		return "", false, err
+	}
+	if stored := snapshot.Version(); stored != before && stored != f.inHand() {
+		return "", true, nil
+	}
+	f.confirmAsOf(asked)
+	return snapshot.Cursor, false, nil
+}
+
+// confirmAsOf is for when the version in hand is no older than the ConfigMap was at asked.
+func (f *Follower) confirmAsOf(asked time.Time) {
+	if f.Problem() == nil {
 		f.confirmed.Store(&asked)
 	}
-	return snapshot.Cursor, missed, nil
 }
 
 func (f *Follower) ask(ctx context.Context, read func(context.Context, kube.Ref) (kube.Snapshot, error)) (kube.Snapshot, error) {
@@ -185,7 +213,16 @@ func (f *Follower) ask(ctx context.Context, read func(context.Context, kube.Ref)
 	return read(ctx, f.remote.Ref)
 }
 
+// inHand returns the version last offered, once it has been loaded or refused.
+func (f *Follower) inHand() string {
+	f.taking.Lock()
+	defer f.taking.Unlock()
+	return f.version
+}
+
 func (f *Follower) take(m *kube.ConfigMap) {
+	f.taking.Lock()
+	defer f.taking.Unlock()
 	if m.Version() != f.version {
 		f.version = m.Version()
 		f.Offer(unpack(f.remote.Ref, m))

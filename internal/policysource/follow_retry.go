@@ -17,6 +17,11 @@ func refused(err error) bool {
 	return kube.Code(err) == http.StatusUnauthorized || kube.Code(err) == http.StatusForbidden
 }
 
+// broken reports a fault of the connection or of the server behind it, such as a lost etcd.
+func broken(err error) bool {
+	return err != nil && (kube.Code(err) == 0 || kube.Code(err) >= http.StatusInternalServerError)
+}
+
 func (f *Follower) explain(err error) error {
 	if err == nil {
 		return nil
@@ -27,7 +32,7 @@ func (f *Follower) explain(err error) error {
 	return fmt.Errorf("ConfigMap %s: %w", f.remote.Ref, err)
 }
 
-// reconnect leaves a connection that may be hung.
+// reconnect leaves a connection that may be hung. The next may reach another API server.
 func (f *Follower) reconnect() {
 	f.client.Close()
 	if client, err := f.remote.Connect(); err == nil { // if not, the old settings are the best that there are

@@ -26,12 +26,15 @@ import (
 type faultyAPI struct {
 	dir                  string
 	peeks, gets, watches atomic.Int64
+	hung                 atomic.Int64
 	events               chan string // a line for the open watch; "" drops it
 
 	mu           sync.Mutex
 	version      int
 	text, token  string
-	listsFailing int // a status, or hang
+	listsFailing int    // a status, or hang
+	watcher      string // the address of the latest watch's connection
+	only         string // if set, the one connection whose lists fail
 }
 
 const hang = -1
@@ -59,6 +62,9 @@ func (a *faultyAPI) object() string {
 func (a *faultyAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.mu.Lock()
 	token, failing, object := a.token, a.listsFailing, a.object()
+	if a.only != "" && a.only != r.RemoteAddr {
+		failing = 0
+	}
 	a.mu.Unlock()
 	switch {
 	case r.Header.Get("Authorization") != "Bearer "+token:
@@ -66,6 +72,7 @@ func (a *faultyAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Query().Has("watch"):
 		a.watch(w, r)
 	case failing == hang:
+		a.hung.Add(1)
 		<-r.Context().Done()
 	case failing != 0:
 		w.WriteHeader(failing)
@@ -76,6 +83,7 @@ func (a *faultyAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *faultyAPI) watch(w http.ResponseWriter, r *http.Request) {
+	a.change(func() { a.watcher = r.RemoteAddr })
 	a.watches.Add(1)
 	for {
 		_ = http.NewResponseController(w).Flush()
@@ -186,6 +194,32 @@ func TestChangesArriveWhileTheServerShedsConfirmations(t *testing.T) {
 		t.Fatal("the watch was given up")
 	}
 	loads(t, f, "b")
+}
+
+func TestAChangeDoesNotWaitForASlowConfirmation(t *testing.T) {
+	api, f := follow(t, 40*time.Second)
+	until(t, "the watch is open", func() bool { return api.watches.Load() > 0 })
+	api.change(func() { api.listsFailing = hang })
+	until(t, "a confirmation hangs", func() bool { return api.hung.Load() > 0 })
+	select {
+	case api.events <- api.set(policyWith("b")):
+	case <-time.After(time.Minute):
+		t.Fatal("the watch was given up")
+	}
+	loads(t, f, "b")
+}
+
+func TestAFailingServerIsLeftForAnother(t *testing.T) {
+	for _, status := range []int{http.StatusGatewayTimeout, http.StatusTooManyRequests} {
+		api, f := follow(t, 4*time.Second)
+		until(t, "the watch is open", func() bool { return api.watches.Load() > 0 })
+		api.change(func() { api.listsFailing, api.only = status, api.watcher })
+		if status == http.StatusTooManyRequests { // as when a server's cache has to start again
+			api.events <- `{"type":"ERROR","object":{"code":429}}`
+		}
+		api.set(policyWith("b"))
+		loads(t, f, "b")
+	}
 }
 
 func TestAConfigMapWithNoUsablePolicySaysWhy(t *testing.T) {
