@@ -183,15 +183,24 @@ func TestManifestsMakePodsWhoseSidecarsWork(t *testing.T) {
 
 func TestUnsafeManifestsAreRefused(t *testing.T) {
 	c := &cluster{t: t, dir: t.TempDir()}
+	const mounted = "app.volumeMounts[0].name=v,pod.volumes[0].name=v,pod.volumes[0]."
+	c.run("", "helm", chart("template", "shop", "service", "--set", "store.secret=db,app.env[0].name=A,app.envFrom[0].secretRef.name=own,"+mounted+"secret.secretName=own")...)
 	for values, want := range map[string]string{
 		"replicas=2": "could run one approved call twice",
-		"replicas=2,settings.store=postgres://db":                       "could run one approved call twice",
-		"settings.data_dir=/tmp":                                        "the chart sets settings.data_dir",
-		"app.volumeMounts[0].name=postern-spiffe":                       "could act as its sidecar",
-		"pod.volumes[0].name=v,pod.volumes[0].csi.driver=csi.spiffe.io": "could fetch its sidecar's key",
-		"network.apiServer.cidrs=null":                                  "set network.apiServer.cidrs",
-		"image=":                                                        "set image",
-		"replica=2":                                                     "replica",
+		"replicas=2,settings.store=postgres://db":                            "could run one approved call twice",
+		"settings.data_dir=/tmp":                                             "the chart sets settings.data_dir",
+		"app.volumeMounts[0].name=postern-spiffe":                            "could act as its sidecar",
+		"pod.volumes[0].name=v,pod.volumes[0].csi.driver=csi.spiffe.io":      "could fetch its sidecar's key",
+		mounted + "hostPath.path=/run":                                       "could fetch its sidecar's key",
+		mounted + "persistentVolumeClaim.claimName=postern-data-shop-0":      "could alter a sidecar's log",
+		"app.securityContext.privileged=true":                                "could take its sidecar's key",
+		"store.secret=db,app.envFrom[0].secretRef.name=db":                   "could write approvals",
+		"store.secret=db,app.env[0].valueFrom.secretKeyRef.name=db":          "could write approvals",
+		"store.secret=db," + mounted + "secret.secretName=db":                "could write approvals",
+		"store.secret=db," + mounted + "projected.sources[0].secret.name=db": "could write approvals",
+		"network.apiServer.cidrs=null":                                       "set network.apiServer.cidrs",
+		"image=":                                                             "set image",
+		"replica=2":                                                          "replica",
 	} {
 		if output, err := c.try("", "helm", chart("template", "shop", "service", "--set", values)...); err == nil || !strings.Contains(output, want) {
 			t.Errorf("%s: got %v: %.300s; want %q", values, err, output, want)

@@ -35,14 +35,38 @@ labels: {{- include "postern.selector" . | nindent 2 }}
   {{- fail "replicas with a store each could run one approved call twice; set store.secret to a Secret with a postgres:// URL, or keep replicas at 1" }}
 {{- end }}
 {{- $_ := required "set app.image to the image of the agent or tool server" .Values.app.image }}
-{{- range concat (.Values.app.volumeMounts | default list) (.Values.app.volumeDevices | default list) }}
+{{- include "postern.checkApp" . }}
+{{- end }}
+
+{{/* Values that would give the app what is its sidecar's. */}}
+{{- define "postern.checkApp" -}}
+{{- $app := .Values.app }}
+{{- if dig "securityContext" "privileged" false $app }}
+  {{- fail "a privileged app could take its sidecar's key; remove app.securityContext.privileged" }}
+{{- end }}
+{{- $mounted := list }}
+{{- range concat ($app.volumeMounts | default list) ($app.volumeDevices | default list) }}
+  {{- $mounted = append $mounted .name }}
   {{- if hasPrefix "postern-" .name }}
     {{- fail (printf "with the volume %s, the app could act as its sidecar or alter its log; remove it from app" .name) }}
   {{- end }}
 {{- end }}
+{{- $secrets := list }}
 {{- range .Values.pod.volumes }}
-  {{- if eq (dig "csi" "driver" "" .) $.Values.spiffe.driver }}
+  {{- if or (eq (dig "csi" "driver" "" .) $.Values.spiffe.driver) (and (has .name $mounted) (hasKey . "hostPath")) }}
     {{- fail (printf "with the volume %s, the app could fetch its sidecar's key; remove it from pod.volumes" .name) }}
   {{- end }}
+  {{- if has .name $mounted }}
+    {{- if hasPrefix "postern-data-" (dig "persistentVolumeClaim" "claimName" "" .) }}
+      {{- fail (printf "with the volume %s, the app could alter a sidecar's log and store; remove it from app" .name) }}
+    {{- end }}
+    {{- $secrets = append $secrets (dig "secret" "secretName" "" .) }}
+    {{- range dig "projected" "sources" list . }}{{ $secrets = append $secrets (dig "secret" "name" "" .) }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- range $app.envFrom }}{{ $secrets = append $secrets (dig "secretRef" "name" "" .) }}{{ end }}
+{{- range $app.env }}{{ $secrets = append $secrets (dig "valueFrom" "secretKeyRef" "name" "" .) }}{{ end }}
+{{- if and .Values.store.secret (has .Values.store.secret $secrets) }}
+  {{- fail (printf "with the Secret %s, the app could write approvals and contracts into the store; give the store a Secret and a database user of its own" .Values.store.secret) }}
 {{- end }}
 {{- end }}
