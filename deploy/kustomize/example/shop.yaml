@@ -16,7 +16,7 @@ spec:
     matchLabels: {app: shop}
   template:
     metadata:
-      labels: {app: shop}
+      labels: {app: shop, postern/serves: "true"} # the second opens port 7443; an agent leaves it out
     spec:
       serviceAccountName: shop
       containers:

@@ -6,8 +6,6 @@ metadata:
 spec:
   podSelector: {matchLabels: {postern/sidecar: "true"}}
   policyTypes: [Ingress, Egress]
-  ingress:
-    - ports: [{port: 7443}]
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
       to:
@@ -16,4 +14,15 @@ spec:
     - ports: [{port: 7443}]
       to:
         - namespaceSelector: {}
-          podSelector: {matchLabels: {postern/sidecar: "true"}}
+          podSelector: {matchLabels: {postern/serves: "true"}}
+---
+# Only where the sidecar holds the port. In any other pod the app could listen on it.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: postern-serves
+spec:
+  podSelector: {matchLabels: {postern/sidecar: "true", postern/serves: "true"}}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 7443}]

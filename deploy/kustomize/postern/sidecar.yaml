@@ -11,6 +11,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       shareProcessNamespace: false
+      hostPID: false
+      hostNetwork: false # no NetworkPolicy would apply, and the whole node could use the agent port
       # 40 s for callers to move away, 30 for the app to stop, and 30 for the sidecar, which drains for up to 25.
       terminationGracePeriodSeconds: 100
       securityContext:

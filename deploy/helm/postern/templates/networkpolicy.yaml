@@ -29,6 +29,6 @@ spec:
     - ports: [{port: 7443}]
       to:
         - namespaceSelector: {}
-          podSelector: {matchLabels: {postern/sidecar: "true"}}
+          podSelector: {matchLabels: {postern/serves: "true"}}
     {{- end }}
     {{- with $network.egress }}{{ toYaml . | nindent 4 }}{{ end }}

@@ -22,6 +22,9 @@ spec:
     metadata:
       labels:
         postern/sidecar: "true"
+        {{- if .Values.settings.serve }}
+        postern/serves: "true"
+        {{- end }}
         {{- include "postern.selector" . | nindent 8 }}
         {{- with .Values.pod.labels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations:
