@@ -125,7 +125,7 @@ func (a *arrival) runStep(ctx context.Context, run *approval.Run) (*call.Result,
 	switch {
 	case !a.sent:
 		run.Release()
-	case a.access.Settings.ReadOnly && a.lost: // it has no effect, so it may be tried again
+	case a.access.Settings.ReadOnly && a.lost && !a.tool.Streams(): // it had no effect and gave nothing, so it may be tried again
 		run.Release()
 	case failed && a.lost:
 		return nil, run.Lose(failure)

@@ -57,9 +57,14 @@ func (c *counter) UnaryCall(_ context.Context, m *plain.SimpleRequest) (*plain.S
 	return &plain.SimpleResponse{Payload: m.GetPayload()}, nil
 }
 
-func (c *counter) StreamingOutputCall(_ *plain.StreamingOutputCallRequest, stream plain.TestService_StreamingOutputCallServer) error {
+// StreamingOutputCall stays open after its message if the request has a payload.
+func (c *counter) StreamingOutputCall(m *plain.StreamingOutputCallRequest, stream plain.TestService_StreamingOutputCallServer) error {
 	c.messages.Add(1)
-	return stream.Send(&plain.StreamingOutputCallResponse{})
+	err := stream.Send(&plain.StreamingOutputCallResponse{})
+	if m.GetPayload() != nil {
+		<-stream.Context().Done()
+	}
+	return err
 }
 
 func (c *counter) StreamingInputCall(stream plain.TestService_StreamingInputCallServer) error {
@@ -73,26 +78,52 @@ func (c *counter) StreamingInputCall(stream plain.TestService_StreamingInputCall
 	}
 }
 
-func TestPlainGRPC(t *testing.T) {
+// plainShop returns a client of a counter whose every call asks, and a function that
+// approves a pending call and returns the context that resumes it.
+func plainShop(t *testing.T) (*counter, plain.TestServiceClient, func(error) context.Context) {
 	t.Parallel()
-	w := &world{t: t, Bed: testbed.New(t, strings.NewReplacer("grants: [pay, note", `grants: ["*", note`, "[shop/pay,", `["shop/grpc.*",`).Replace(shopPolicy))}
+	w := &world{t: t, Bed: testbed.New(t, strings.NewReplacer(
+		"grants: [pay, note", `grants: ["*", note`, "[shop/pay,", `["shop/grpc.*",`,
+		"shop/test:", "shop/grpc.testing.TestService.StreamingOutputCall:",
+	).Replace(shopPolicy))}
 	tool, server := &counter{}, grpc.NewServer()
 	plain.RegisterTestServiceServer(server, tool)
 	reflection.Register(server)
 	listener, err := net.Listen("tcp", w.Address("tool"))
 	testbed.Must(t, err)
 	go server.Serve(listener) //nolint:errcheck // ends with Stop
-	defer server.Stop()
-	shop := w.Start(fleet.Service("shop", fleet.Settings{"grpc": "@tool@"}))
-	boss, client := w.as("boss", shop), plain.NewTestServiceClient(w.Agent("clerk").Conn)
-	approved := func(err error) context.Context {
+	t.Cleanup(server.Stop)
+	spec := fleet.Service("shop", fleet.Settings{"grpc": "@tool@"})
+	boss := w.as("boss", w.Start(spec))
+	return tool, plain.NewTestServiceClient(w.Agent("clerk").Conn), func(err error) context.Context {
 		id := testbed.Denied(t, wire.ParseStatus(err), policy.ApprovalPending).ApprovalID
 		boss.approve(id)
 		return metadata.AppendToOutgoingContext(t.Context(), call.HeaderApprovalID, id)
 	}
-	payload := func(text string) *plain.Payload { return &plain.Payload{Body: []byte(text)} }
+}
 
-	_, err = client.UnaryCall(t.Context(), &plain.SimpleRequest{Payload: payload("approved")})
+func payload(text string) *plain.Payload { return &plain.Payload{Body: []byte(text)} }
+
+func TestHangingUpDoesNotWinAnApprovedStreamBack(t *testing.T) {
+	tool, client, approved := plainShop(t)
+	peek := func(ctx context.Context) error {
+		ctx, hangUp := context.WithCancel(ctx)
+		defer hangUp()
+		stream, err := client.StreamingOutputCall(ctx, &plain.StreamingOutputCallRequest{Payload: payload("all")})
+		if err == nil {
+			_, err = stream.Recv()
+		}
+		return err
+	}
+	resuming := approved(peek(t.Context()))
+	testbed.Must(t, peek(resuming))
+	equal(t, peek(resuming) != nil, true)
+	equal(t, tool.messages.Load(), 1)
+}
+
+func TestPlainGRPC(t *testing.T) {
+	tool, client, approved := plainShop(t)
+	_, err := client.UnaryCall(t.Context(), &plain.SimpleRequest{Payload: payload("approved")})
 	resuming := approved(err)
 	for range 2 {
 		response, err := client.UnaryCall(resuming, &plain.SimpleRequest{Payload: payload("changed")})
