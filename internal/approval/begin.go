@@ -137,7 +137,9 @@ func (r *record) settle(tx *store.Tx, c *Call) (Step, error) {
 	switch {
 	case r.state == expired && c.Resumes == "":
 		return Step{}, nil
-	case c.Resumes == "" && !bytes.Equal(r.operation, c.operation()):
+	case c.Resumes != "" && !bytes.Equal(r.operation, c.operation()):
+		return Step{}, refuse(policy.InvalidArguments, "The approval is for other arguments; resume it with the same ones or none, or leave it out to make a new call")
+	case !bytes.Equal(r.operation, c.operation()):
 		return Step{}, refuse(policy.KeyReused, "This idempotency key belongs to a call with another tool or other arguments; use a new key")
 	case isOpen(r.state):
 		return Step{}, nil

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -61,10 +62,19 @@ func (a *arrival) restore(ctx context.Context) error {
 	if c.Tool != "" && c.Tool != stored.Tool {
 		return a.deny(malformed(errors.New("the approval is for another tool")))
 	}
-	c.Tool, c.Args, c.Session, c.Task, c.Key = stored.Tool, stored.Args, stored.Session, stored.Task, stored.Key
+	if isBlank(c.Args) { // any others are judged, and the ledger holds them to be the stored ones
+		c.Args = stored.Args
+	}
+	c.Tool, c.Session, c.Task, c.Key = stored.Tool, stored.Session, stored.Task, stored.Key
 	c.Intent, c.Confidence, c.CorrelationID = stored.Intent, stored.Confidence, cmp.Or(c.CorrelationID, stored.CorrelationID)
 	*a = *a.inbound.arrive(&c)
 	return nil
+}
+
+// isBlank reports whether args are absent or an empty object.
+func isBlank(args []byte) bool {
+	args = bytes.TrimSpace(args)
+	return len(args) == 0 || args[0] == '{' && string(bytes.TrimSpace(args[1:])) == "}"
 }
 
 // recallsFirst reports whether to look for a stored answer before check 12. If the

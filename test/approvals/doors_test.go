@@ -41,7 +41,7 @@ func TestAnMCPClientRepeatsItsCall(t *testing.T) {
 	w.tools.Saw(0)
 	text, _ = pay(5, nil)
 	equal(t, text, `{"amount":5}`)
-	text, _ = pay(5000, mcp.Meta{call.HeaderApprovalID: id})
+	text, _ = pay(5, mcp.Meta{call.HeaderApprovalID: id})
 	equal(t, text, `{"amount":5}`)
 	w.tools.Saw(1)
 }
@@ -125,8 +125,10 @@ func TestPlainGRPC(t *testing.T) {
 	tool, client, approved := plainShop(t)
 	_, err := client.UnaryCall(t.Context(), &plain.SimpleRequest{Payload: payload("approved")})
 	resuming := approved(err)
-	for range 2 {
-		response, err := client.UnaryCall(resuming, &plain.SimpleRequest{Payload: payload("changed")})
+	for range 2 { // a run, and a replay
+		_, err := client.UnaryCall(resuming, &plain.SimpleRequest{Payload: payload("changed")})
+		_ = testbed.Denied(t, wire.ParseStatus(err), policy.InvalidArguments)
+		response, err := client.UnaryCall(resuming, &plain.SimpleRequest{Payload: payload("approved")})
 		testbed.Must(t, err)
 		equal(t, string(response.GetPayload().GetBody()), "approved")
 	}
