@@ -68,6 +68,8 @@ type Call struct {
 	CorrelationID string  `json:"correlation_id,omitzero"`
 	// Scoped is for the audit records about the call.
 	Scoped []byte `json:"scoped,omitzero"`
+	// Headers are those that reach the tool, apart from trace context.
+	Headers Headers `json:"headers,omitzero"`
 
 	// Args is as the caller wrote it; Canonical is equal for equal arguments.
 	Args      []byte `json:"-"`
@@ -91,7 +93,11 @@ func (c *Call) keyHash() []byte {
 
 // identity is equal for calls that share an approval.
 func (c *Call) identity() []byte {
-	return digest(string(c.Caller.owner()), string(c.For.owner()), c.Session, c.Task, c.Key, string(c.operation()))
+	parts := []string{string(c.Caller.owner()), string(c.For.owner()), c.Session, c.Task, c.Key, string(c.operation())}
+	if c.Intent != "" || len(c.Headers) > 0 {
+		parts = append(append(parts, c.Intent), c.Headers.lines()...)
+	}
+	return digest(parts...)
 }
 
 func digest(parts ...string) []byte {

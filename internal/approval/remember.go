@@ -33,7 +33,8 @@ type remembered struct {
 
 // pattern is equal for the calls that one remembered rule covers.
 func pattern(c *Call, contract string, ask Ask) []byte {
-	return digest(string(c.For.owner()), c.Session, contract, c.Tool, ask.Rule, ask.Version, ask.Suggestion.Fixed)
+	parts := []string{string(c.For.owner()), c.Session, contract, c.Tool, ask.Rule, ask.Version, ask.Suggestion.Fixed}
+	return digest(append(parts, c.Headers.lines()...)...)
 }
 
 // covers reports whether those who accepted m could approve this call today.

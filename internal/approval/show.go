@@ -76,7 +76,7 @@ func (r *record) message() *pb.Approval {
 	c := &r.Call
 	m := &pb.Approval{
 		Id: r.id, State: r.state, Tool: c.Service + "/" + c.Tool, Requester: c.For.message(), Session: c.Session, Task: c.Task,
-		Intent: c.Intent, CallId: c.ID, CorrelationId: c.CorrelationID, SupersededBy: r.SupersededBy,
+		Intent: c.Intent, Headers: c.Headers.lines(), CallId: c.ID, CorrelationId: c.CorrelationID, SupersededBy: r.SupersededBy,
 		Created: timestamppb.New(r.Created), Expires: timestamppb.New(r.Expires), AwaitedTools: r.awaitedTools(),
 	}
 	for _, ask := range r.Asks {

@@ -1,9 +1,11 @@
 package approval
 
 import (
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/pkg/audit"
 	"github.com/postern/postern/pkg/policy"
 	pb "github.com/postern/postern/proto/postern/v1"
@@ -157,5 +159,25 @@ func TestARememberedRuleFallsWithWhatItRestsOn(t *testing.T) {
 		g.say("cfo", first, &pb.JudgeRequest{Kind: reject, RuleRef: "R-1"})
 		equal(t, len(g.rules("ann")), 0)
 		g.refused(g.resume("agent", second), policy.ApprovalPending)
+	})
+}
+
+func TestHeadersAreShownAndNeitherApprovedNorRememberedForOthers(t *testing.T) {
+	onBoth(t, func(t *testing.T, g *rig) {
+		refund := func(tenant, trace, intent string) Step {
+			c := newCall("agent", "refund", small)
+			c.Intent, c.Headers = intent, HeadersOf(call.Headers{"x-bin": {tenant}, "traceparent": {trace}}, []string{"x-bin", "traceparent"})
+			return g.begin(c)
+		}
+		id := refund("\xff", "1", "").ApprovalID
+		shown, err := g.get("ann", id)
+		must(t, err)
+		equal(t, strings.Join(shown.GetHeaders(), "|"), `x-bin: "\xff"`)
+		equal(t, refund("\xff", "2", "").ApprovalID, id)
+		equal(t, refund("\xff", "2", "another").ApprovalID == id, false)
+		g.say("ann", id, &pb.JudgeRequest{Remember: true})
+		g.refused(refund("\xfe", "1", ""), policy.ApprovalPending)
+		g.runs(g.resume("agent", id)).Finish(result("1"))
+		g.runs(refund("\xff", "3", ""))
 	})
 }

@@ -21,6 +21,7 @@ type approvalJSON struct {
 	CallID        string        `json:"call_id"`
 	CorrelationID string        `json:"correlation_id,omitzero"`
 	Arguments     any           `json:"arguments,omitzero"`
+	Headers       []string      `json:"headers,omitzero"`
 	Facts         any           `json:"facts,omitzero"`
 	Risk          float64       `json:"risk,omitzero"`
 	Abridged      bool          `json:"abridged,omitzero"`
@@ -37,7 +38,7 @@ func newApprovalJSON(m *pb.Approval) approvalJSON {
 	return approvalJSON{
 		ID: m.GetId(), State: approval.StateName(m.GetState()), Digest: m.GetDigest(), Tool: m.GetTool(), Requester: m.GetRequester(),
 		Session: m.GetSession(), Task: m.GetTask(), Intent: m.GetIntent(), CallID: m.GetCallId(), CorrelationID: m.GetCorrelationId(),
-		Arguments: rawJSON(m.GetArgumentsJson()), Facts: rawJSON(m.GetFactsJson()), Risk: m.GetRisk(), Abridged: m.GetAbridged(),
+		Arguments: rawJSON(m.GetArgumentsJson()), Headers: m.GetHeaders(), Facts: rawJSON(m.GetFactsJson()), Risk: m.GetRisk(), Abridged: m.GetAbridged(),
 		Asks: m.GetAsks(), Verdicts: convert(m.GetVerdicts(), newVerdictJSON), AwaitedTools: m.GetAwaitedTools(), MayJudge: m.GetMayJudge(),
 		Created: m.GetCreated().AsTime(), Expires: m.GetExpires().AsTime(), SupersededBy: m.GetSupersededBy(),
 	}

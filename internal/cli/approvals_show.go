@@ -39,6 +39,9 @@ func (s *sheet) addJSON(label, text string) {
 func printApproval(cmd *cobra.Command, m *pb.Approval) error {
 	var s sheet
 	s.addJSON("arguments", m.GetArgumentsJson())
+	for _, header := range m.GetHeaders() {
+		s.add("header", header)
+	}
 	s.addJSON("facts", m.GetFactsJson())
 	s.add("session", m.GetSession())
 	s.add("intent", m.GetIntent())

@@ -37,11 +37,12 @@ func (a *arrival) ledgerCall() *approval.Call {
 		Caller: a.party(a.request.User), For: a.party(a.access.User), ID: c.ID, Service: a.request.Service, Tool: a.request.Tool,
 		Session: c.Session, Task: c.Task, Intent: c.Intent, Confidence: c.Confidence, Key: c.Key, CorrelationID: c.CorrelationID, Scoped: a.loggedScope(),
 		Args: a.request.Args, Canonical: a.admitted.CanonicalArgs(), Resumes: c.Approval, Timeout: cmp.Or(a.access.Settings.Timeout, timeout),
+		Headers: approval.HeadersOf(c.Headers, a.view.catalog.Headers),
 	}
 }
 
 // restore makes a call that names an approval into the call that was asked about.
-// The caller's certificate, token, restrictions and headers are those of today.
+// The caller's certificate, token, restrictions and trace context are those of today.
 func (a *arrival) restore(ctx context.Context) error {
 	c := *a.call
 	if a.call = &c; c.More != nil { // a client stream brings its messages again, and so is an identical call
@@ -67,6 +68,7 @@ func (a *arrival) restore(ctx context.Context) error {
 	}
 	c.Tool, c.Session, c.Task, c.Key = stored.Tool, stored.Session, stored.Task, stored.Key
 	c.Intent, c.Confidence, c.CorrelationID = stored.Intent, stored.Confidence, cmp.Or(c.CorrelationID, stored.CorrelationID)
+	c.Headers = stored.Headers.WithTraceOf(c.Headers)
 	*a = *a.inbound.arrive(&c)
 	return nil
 }

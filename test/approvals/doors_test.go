@@ -52,9 +52,9 @@ type counter struct {
 	messages atomic.Int32
 }
 
-func (c *counter) UnaryCall(_ context.Context, m *plain.SimpleRequest) (*plain.SimpleResponse, error) {
+func (c *counter) UnaryCall(ctx context.Context, m *plain.SimpleRequest) (*plain.SimpleResponse, error) {
 	c.messages.Add(1)
-	return &plain.SimpleResponse{Payload: m.GetPayload()}, nil
+	return &plain.SimpleResponse{Payload: m.GetPayload(), Username: strings.Join(metadata.ValueFromIncomingContext(ctx, "x-tenant"), ",")}, nil
 }
 
 // StreamingOutputCall stays open after its message if the request has a payload.
@@ -94,6 +94,7 @@ func plainShop(t *testing.T) (*counter, plain.TestServiceClient, func(error) con
 	go server.Serve(listener) //nolint:errcheck // ends with Stop
 	t.Cleanup(server.Stop)
 	spec := fleet.Service("shop", fleet.Settings{"grpc": "@tool@"})
+	spec.Serve["forward_headers"] = []string{"x-tenant"}
 	boss := w.as("boss", w.Start(spec))
 	return tool, plain.NewTestServiceClient(w.Agent("clerk").Conn), func(err error) context.Context {
 		id := testbed.Denied(t, wire.ParseStatus(err), policy.ApprovalPending).ApprovalID
@@ -119,6 +120,19 @@ func TestHangingUpDoesNotWinAnApprovedStreamBack(t *testing.T) {
 	testbed.Must(t, peek(resuming))
 	equal(t, peek(resuming) != nil, true)
 	equal(t, tool.messages.Load(), 1)
+}
+
+func TestForwardedHeadersAreApprovedWithTheArguments(t *testing.T) {
+	_, client, approved := plainShop(t)
+	tenantOf := func(ctx context.Context, tenant string) (string, error) {
+		response, err := client.UnaryCall(metadata.AppendToOutgoingContext(ctx, "x-tenant", tenant), &plain.SimpleRequest{})
+		return response.GetUsername(), err
+	}
+	_, err := tenantOf(t.Context(), "north")
+	resuming := approved(err)
+	_, err = tenantOf(t.Context(), "south")
+	_ = testbed.Denied(t, wire.ParseStatus(err), policy.ApprovalPending)
+	equal(t, outcome(tenantOf(resuming, "south")), "north")
 }
 
 func TestPlainGRPC(t *testing.T) {

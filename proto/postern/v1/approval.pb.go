@@ -185,7 +185,9 @@ type Approval struct {
 	// out, and so is the digest. GetApproval has them.
 	Abridged bool `protobuf:"varint,20,opt,name=abridged,proto3" json:"abridged,omitempty"`
 	// Tools that an approver asked for, and that have yet to succeed.
-	AwaitedTools  []string `protobuf:"bytes,21,rep,name=awaited_tools,json=awaitedTools,proto3" json:"awaited_tools,omitempty"`
+	AwaitedTools []string `protobuf:"bytes,21,rep,name=awaited_tools,json=awaitedTools,proto3" json:"awaited_tools,omitempty"`
+	// The forwarded headers that the tool will get, each as `name: "value"`.
+	Headers       []string `protobuf:"bytes,22,rep,name=headers,proto3" json:"headers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -363,6 +365,13 @@ func (x *Approval) GetAbridged() bool {
 func (x *Approval) GetAwaitedTools() []string {
 	if x != nil {
 		return x.AwaitedTools
+	}
+	return nil
+}
+
+func (x *Approval) GetHeaders() []string {
+	if x != nil {
+		return x.Headers
 	}
 	return nil
 }
@@ -1749,7 +1758,7 @@ var File_postern_v1_approval_proto protoreflect.FileDescriptor
 const file_postern_v1_approval_proto_rawDesc = "" +
 	"\n" +
 	"\x19postern/v1/approval.proto\x12\n" +
-	"postern.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15postern/v1/tool.proto\"\xcd\x05\n" +
+	"postern.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15postern/v1/tool.proto\"\xe7\x05\n" +
 	"\bApproval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x19.postern.v1.ApprovalStateR\x05state\x12\x16\n" +
@@ -1773,7 +1782,8 @@ const file_postern_v1_approval_proto_rawDesc = "" +
 	"\rsuperseded_by\x18\x12 \x01(\tR\fsupersededBy\x12\x1b\n" +
 	"\tmay_judge\x18\x13 \x01(\bR\bmayJudge\x12\x1a\n" +
 	"\babridged\x18\x14 \x01(\bR\babridged\x12#\n" +
-	"\rawaited_tools\x18\x15 \x03(\tR\fawaitedTools\"o\n" +
+	"\rawaited_tools\x18\x15 \x03(\tR\fawaitedTools\x12\x18\n" +
+	"\aheaders\x18\x16 \x03(\tR\aheaders\"o\n" +
 	"\x05Party\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x1f\n" +

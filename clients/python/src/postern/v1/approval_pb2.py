@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from postern.v1 import tool_pb2 as postern_dot_v1_dot_tool__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19postern/v1/approval.proto\x12\npostern.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15postern/v1/tool.proto\"\x89\x04\n\x08\x41pproval\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x05state\x18\x02 \x01(\x0e\x32\x19.postern.v1.ApprovalState\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12$\n\trequester\x18\x05 \x01(\x0b\x32\x11.postern.v1.Party\x12\x0f\n\x07session\x18\x06 \x01(\t\x12\x0c\n\x04task\x18\x07 \x01(\t\x12\x0e\n\x06intent\x18\x08 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\t \x01(\t\x12\x16\n\x0e\x63orrelation_id\x18\n \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x0b \x01(\t\x12\x12\n\nfacts_json\x18\x0c \x01(\t\x12\x0c\n\x04risk\x18\r \x01(\x01\x12\x1d\n\x04\x61sks\x18\x0e \x03(\x0b\x32\x0f.postern.v1.Ask\x12%\n\x08verdicts\x18\x0f \x03(\x0b\x32\x13.postern.v1.Verdict\x12+\n\x07\x63reated\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07\x65xpires\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rsuperseded_by\x18\x12 \x01(\t\x12\x11\n\tmay_judge\x18\x13 \x01(\x08\x12\x10\n\x08\x61\x62ridged\x18\x14 \x01(\x08\x12\x15\n\rawaited_tools\x18\x15 \x03(\t\"L\n\x05Party\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x13\n\x0buser_issuer\x18\x03 \x01(\t\x12\x0f\n\x07user_id\x18\x04 \x01(\t\"\x9a\x01\n\x03\x41sk\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\tapprovers\x18\x03 \x03(\t\x12\x0e\n\x06quorum\x18\x04 \x01(\r\x12\x11\n\tapprovals\x18\x05 \x01(\r\x12*\n\nsuggestion\x18\x06 \x01(\x0b\x32\x16.postern.v1.Suggestion\x12\x12\n\nremembered\x18\x07 \x01(\x08\"\\\n\nSuggestion\x12\x12\n\nfixed_json\x18\x01 \x01(\t\x12\x0c\n\x04\x66ree\x18\x02 \x03(\t\x12\x0c\n\x04uses\x18\x03 \x01(\r\x12\x0f\n\x07seconds\x18\x04 \x01(\r\x12\r\n\x05paths\x18\x05 \x03(\t\"\xf7\x01\n\x07Verdict\x12%\n\x04kind\x18\x01 \x01(\x0e\x32\x17.postern.v1.VerdictKind\x12#\n\x08\x61pprover\x18\x02 \x01(\x0b\x32\x11.postern.v1.Party\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05rules\x18\x04 \x03(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x10\n\x08rule_ref\x18\x06 \x01(\t\x12\x10\n\x08remember\x18\x07 \x01(\x08\x12\r\n\x05needs\x18\x08 \x03(\t\x12\x13\n\x0bneeds_tools\x18\t \x03(\t\x12\x0e\n\x06\x61nswer\x18\n \x01(\t\"\x8d\x01\n\x14ListApprovalsRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\x12)\n\x06states\x18\x03 \x03(\x0e\x32\x19.postern.v1.ApprovalState\x12\x11\n\tpage_size\x18\x04 \x01(\r\x12\x12\n\npage_token\x18\x05 \x01(\t\"\x87\x01\n\x15ListApprovalsResponse\x12\'\n\tapprovals\x18\x01 \x03(\x0b\x32\x14.postern.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12,\n\x08problems\x18\x03 \x03(\x0b\x32\x1a.postern.v1.ServiceProblem\"4\n\x12GetApprovalRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"=\n\x13GetApprovalResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.postern.v1.Approval\"<\n\x15WatchApprovalsRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\"\x8e\x01\n\x16WatchApprovalsResponse\x12(\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.postern.v1.ApprovalH\x00\x12\x12\n\x08watching\x18\x02 \x01(\tH\x00\x12-\n\x07problem\x18\x03 \x01(\x0b\x32\x1a.postern.v1.ServiceProblemH\x00\x42\x07\n\x05\x65vent\"\xbe\x01\n\x0cJudgeRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12%\n\x04kind\x18\x03 \x01(\x0e\x32\x17.postern.v1.VerdictKind\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x10\n\x08rule_ref\x18\x06 \x01(\t\x12\x10\n\x08remember\x18\x07 \x01(\x08\x12\r\n\x05needs\x18\x08 \x03(\t\x12\x13\n\x0bneeds_tools\x18\t \x03(\t\"7\n\rJudgeResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.postern.v1.Approval\"?\n\rAnswerRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x03 \x01(\t\"8\n\x0e\x41nswerResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.postern.v1.Approval\"\xd1\x02\n\x0eRememberedRule\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12$\n\trequester\x18\x04 \x01(\x0b\x32\x11.postern.v1.Party\x12\x0f\n\x07session\x18\x05 \x01(\t\x12\x0c\n\x04task\x18\x06 \x01(\t\x12*\n\nsuggestion\x18\x07 \x01(\x0b\x32\x16.postern.v1.Suggestion\x12\x11\n\tuses_left\x18\x08 \x01(\r\x12+\n\x07\x65xpires\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x61pproval_id\x18\n \x01(\t\x12$\n\tapprovers\x18\x0b \x03(\x0b\x32\x11.postern.v1.Party\x12+\n\x07\x63reated\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"U\n\x1aListRememberedRulesRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\x12\x12\n\npage_token\x18\x03 \x01(\t\"\x8f\x01\n\x1bListRememberedRulesResponse\x12)\n\x05rules\x18\x01 \x03(\x0b\x32\x1a.postern.v1.RememberedRule\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12,\n\x08problems\x18\x03 \x03(\x0b\x32\x1a.postern.v1.ServiceProblem\"?\n\x1dWithdrawRememberedRuleRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\" \n\x1eWithdrawRememberedRuleResponse*\xb0\x02\n\rApprovalState\x12\x1e\n\x1a\x41PPROVAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41PPROVAL_STATE_PENDING\x10\x01\x12\x1d\n\x19\x41PPROVAL_STATE_NEEDS_INFO\x10\x02\x12\x1b\n\x17\x41PPROVAL_STATE_APPROVED\x10\x03\x12\x1a\n\x16\x41PPROVAL_STATE_RUNNING\x10\x04\x12\x17\n\x13\x41PPROVAL_STATE_DONE\x10\x05\x12\x1a\n\x16\x41PPROVAL_STATE_UNKNOWN\x10\x06\x12\x1b\n\x17\x41PPROVAL_STATE_REJECTED\x10\x07\x12\x1a\n\x16\x41PPROVAL_STATE_EXPIRED\x10\x08\x12\x1d\n\x19\x41PPROVAL_STATE_SUPERSEDED\x10\t*z\n\x0bVerdictKind\x12\x1c\n\x18VERDICT_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14VERDICT_KIND_APPROVE\x10\x01\x12\x17\n\x13VERDICT_KIND_REJECT\x10\x02\x12\x1a\n\x16VERDICT_KIND_NEED_INFO\x10\x03\x32\xea\x04\n\x0f\x41pprovalService\x12T\n\rListApprovals\x12 .postern.v1.ListApprovalsRequest\x1a!.postern.v1.ListApprovalsResponse\x12N\n\x0bGetApproval\x12\x1e.postern.v1.GetApprovalRequest\x1a\x1f.postern.v1.GetApprovalResponse\x12Y\n\x0eWatchApprovals\x12!.postern.v1.WatchApprovalsRequest\x1a\".postern.v1.WatchApprovalsResponse0\x01\x12<\n\x05Judge\x12\x18.postern.v1.JudgeRequest\x1a\x19.postern.v1.JudgeResponse\x12?\n\x06\x41nswer\x12\x19.postern.v1.AnswerRequest\x1a\x1a.postern.v1.AnswerResponse\x12\x66\n\x13ListRememberedRules\x12&.postern.v1.ListRememberedRulesRequest\x1a\'.postern.v1.ListRememberedRulesResponse\x12o\n\x16WithdrawRememberedRule\x12).postern.v1.WithdrawRememberedRuleRequest\x1a*.postern.v1.WithdrawRememberedRuleResponseB=Z;github.com/postern/postern/proto/postern/v1;posternv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19postern/v1/approval.proto\x12\npostern.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15postern/v1/tool.proto\"\x9a\x04\n\x08\x41pproval\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x05state\x18\x02 \x01(\x0e\x32\x19.postern.v1.ApprovalState\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12$\n\trequester\x18\x05 \x01(\x0b\x32\x11.postern.v1.Party\x12\x0f\n\x07session\x18\x06 \x01(\t\x12\x0c\n\x04task\x18\x07 \x01(\t\x12\x0e\n\x06intent\x18\x08 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\t \x01(\t\x12\x16\n\x0e\x63orrelation_id\x18\n \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x0b \x01(\t\x12\x12\n\nfacts_json\x18\x0c \x01(\t\x12\x0c\n\x04risk\x18\r \x01(\x01\x12\x1d\n\x04\x61sks\x18\x0e \x03(\x0b\x32\x0f.postern.v1.Ask\x12%\n\x08verdicts\x18\x0f \x03(\x0b\x32\x13.postern.v1.Verdict\x12+\n\x07\x63reated\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07\x65xpires\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rsuperseded_by\x18\x12 \x01(\t\x12\x11\n\tmay_judge\x18\x13 \x01(\x08\x12\x10\n\x08\x61\x62ridged\x18\x14 \x01(\x08\x12\x15\n\rawaited_tools\x18\x15 \x03(\t\x12\x0f\n\x07headers\x18\x16 \x03(\t\"L\n\x05Party\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x13\n\x0buser_issuer\x18\x03 \x01(\t\x12\x0f\n\x07user_id\x18\x04 \x01(\t\"\x9a\x01\n\x03\x41sk\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\tapprovers\x18\x03 \x03(\t\x12\x0e\n\x06quorum\x18\x04 \x01(\r\x12\x11\n\tapprovals\x18\x05 \x01(\r\x12*\n\nsuggestion\x18\x06 \x01(\x0b\x32\x16.postern.v1.Suggestion\x12\x12\n\nremembered\x18\x07 \x01(\x08\"\\\n\nSuggestion\x12\x12\n\nfixed_json\x18\x01 \x01(\t\x12\x0c\n\x04\x66ree\x18\x02 \x03(\t\x12\x0c\n\x04uses\x18\x03 \x01(\r\x12\x0f\n\x07seconds\x18\x04 \x01(\r\x12\r\n\x05paths\x18\x05 \x03(\t\"\xf7\x01\n\x07Verdict\x12%\n\x04kind\x18\x01 \x01(\x0e\x32\x17.postern.v1.VerdictKind\x12#\n\x08\x61pprover\x18\x02 \x01(\x0b\x32\x11.postern.v1.Party\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05rules\x18\x04 \x03(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x10\n\x08rule_ref\x18\x06 \x01(\t\x12\x10\n\x08remember\x18\x07 \x01(\x08\x12\r\n\x05needs\x18\x08 \x03(\t\x12\x13\n\x0bneeds_tools\x18\t \x03(\t\x12\x0e\n\x06\x61nswer\x18\n \x01(\t\"\x8d\x01\n\x14ListApprovalsRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\x12)\n\x06states\x18\x03 \x03(\x0e\x32\x19.postern.v1.ApprovalState\x12\x11\n\tpage_size\x18\x04 \x01(\r\x12\x12\n\npage_token\x18\x05 \x01(\t\"\x87\x01\n\x15ListApprovalsResponse\x12\'\n\tapprovals\x18\x01 \x03(\x0b\x32\x14.postern.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12,\n\x08problems\x18\x03 \x03(\x0b\x32\x1a.postern.v1.ServiceProblem\"4\n\x12GetApprovalRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"=\n\x13GetApprovalResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.postern.v1.Approval\"<\n\x15WatchApprovalsRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\"\x8e\x01\n\x16WatchApprovalsResponse\x12(\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.postern.v1.ApprovalH\x00\x12\x12\n\x08watching\x18\x02 \x01(\tH\x00\x12-\n\x07problem\x18\x03 \x01(\x0b\x32\x1a.postern.v1.ServiceProblemH\x00\x42\x07\n\x05\x65vent\"\xbe\x01\n\x0cJudgeRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12%\n\x04kind\x18\x03 \x01(\x0e\x32\x17.postern.v1.VerdictKind\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x10\n\x08rule_ref\x18\x06 \x01(\t\x12\x10\n\x08remember\x18\x07 \x01(\x08\x12\r\n\x05needs\x18\x08 \x03(\t\x12\x13\n\x0bneeds_tools\x18\t \x03(\t\"7\n\rJudgeResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.postern.v1.Approval\"?\n\rAnswerRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x03 \x01(\t\"8\n\x0e\x41nswerResponse\x12&\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x14.postern.v1.Approval\"\xd1\x02\n\x0eRememberedRule\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12$\n\trequester\x18\x04 \x01(\x0b\x32\x11.postern.v1.Party\x12\x0f\n\x07session\x18\x05 \x01(\t\x12\x0c\n\x04task\x18\x06 \x01(\t\x12*\n\nsuggestion\x18\x07 \x01(\x0b\x32\x16.postern.v1.Suggestion\x12\x11\n\tuses_left\x18\x08 \x01(\r\x12+\n\x07\x65xpires\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x61pproval_id\x18\n \x01(\t\x12$\n\tapprovers\x18\x0b \x03(\x0b\x32\x11.postern.v1.Party\x12+\n\x07\x63reated\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"U\n\x1aListRememberedRulesRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\x12\x12\n\npage_token\x18\x03 \x01(\t\"\x8f\x01\n\x1bListRememberedRulesResponse\x12)\n\x05rules\x18\x01 \x03(\x0b\x32\x1a.postern.v1.RememberedRule\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12,\n\x08problems\x18\x03 \x03(\x0b\x32\x1a.postern.v1.ServiceProblem\"?\n\x1dWithdrawRememberedRuleRequest\x12\x12\n\nuser_token\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\" \n\x1eWithdrawRememberedRuleResponse*\xb0\x02\n\rApprovalState\x12\x1e\n\x1a\x41PPROVAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41PPROVAL_STATE_PENDING\x10\x01\x12\x1d\n\x19\x41PPROVAL_STATE_NEEDS_INFO\x10\x02\x12\x1b\n\x17\x41PPROVAL_STATE_APPROVED\x10\x03\x12\x1a\n\x16\x41PPROVAL_STATE_RUNNING\x10\x04\x12\x17\n\x13\x41PPROVAL_STATE_DONE\x10\x05\x12\x1a\n\x16\x41PPROVAL_STATE_UNKNOWN\x10\x06\x12\x1b\n\x17\x41PPROVAL_STATE_REJECTED\x10\x07\x12\x1a\n\x16\x41PPROVAL_STATE_EXPIRED\x10\x08\x12\x1d\n\x19\x41PPROVAL_STATE_SUPERSEDED\x10\t*z\n\x0bVerdictKind\x12\x1c\n\x18VERDICT_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14VERDICT_KIND_APPROVE\x10\x01\x12\x17\n\x13VERDICT_KIND_REJECT\x10\x02\x12\x1a\n\x16VERDICT_KIND_NEED_INFO\x10\x03\x32\xea\x04\n\x0f\x41pprovalService\x12T\n\rListApprovals\x12 .postern.v1.ListApprovalsRequest\x1a!.postern.v1.ListApprovalsResponse\x12N\n\x0bGetApproval\x12\x1e.postern.v1.GetApprovalRequest\x1a\x1f.postern.v1.GetApprovalResponse\x12Y\n\x0eWatchApprovals\x12!.postern.v1.WatchApprovalsRequest\x1a\".postern.v1.WatchApprovalsResponse0\x01\x12<\n\x05Judge\x12\x18.postern.v1.JudgeRequest\x1a\x19.postern.v1.JudgeResponse\x12?\n\x06\x41nswer\x12\x19.postern.v1.AnswerRequest\x1a\x1a.postern.v1.AnswerResponse\x12\x66\n\x13ListRememberedRules\x12&.postern.v1.ListRememberedRulesRequest\x1a\'.postern.v1.ListRememberedRulesResponse\x12o\n\x16WithdrawRememberedRule\x12).postern.v1.WithdrawRememberedRuleRequest\x1a*.postern.v1.WithdrawRememberedRuleResponseB=Z;github.com/postern/postern/proto/postern/v1;posternv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,50 +34,50 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'postern.v1.approval_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z;github.com/postern/postern/proto/postern/v1;posternv1'
-  _globals['_APPROVALSTATE']._serialized_start=2852
-  _globals['_APPROVALSTATE']._serialized_end=3156
-  _globals['_VERDICTKIND']._serialized_start=3158
-  _globals['_VERDICTKIND']._serialized_end=3280
+  _globals['_APPROVALSTATE']._serialized_start=2869
+  _globals['_APPROVALSTATE']._serialized_end=3173
+  _globals['_VERDICTKIND']._serialized_start=3175
+  _globals['_VERDICTKIND']._serialized_end=3297
   _globals['_APPROVAL']._serialized_start=98
-  _globals['_APPROVAL']._serialized_end=619
-  _globals['_PARTY']._serialized_start=621
-  _globals['_PARTY']._serialized_end=697
-  _globals['_ASK']._serialized_start=700
-  _globals['_ASK']._serialized_end=854
-  _globals['_SUGGESTION']._serialized_start=856
-  _globals['_SUGGESTION']._serialized_end=948
-  _globals['_VERDICT']._serialized_start=951
-  _globals['_VERDICT']._serialized_end=1198
-  _globals['_LISTAPPROVALSREQUEST']._serialized_start=1201
-  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1342
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1345
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1480
-  _globals['_GETAPPROVALREQUEST']._serialized_start=1482
-  _globals['_GETAPPROVALREQUEST']._serialized_end=1534
-  _globals['_GETAPPROVALRESPONSE']._serialized_start=1536
-  _globals['_GETAPPROVALRESPONSE']._serialized_end=1597
-  _globals['_WATCHAPPROVALSREQUEST']._serialized_start=1599
-  _globals['_WATCHAPPROVALSREQUEST']._serialized_end=1659
-  _globals['_WATCHAPPROVALSRESPONSE']._serialized_start=1662
-  _globals['_WATCHAPPROVALSRESPONSE']._serialized_end=1804
-  _globals['_JUDGEREQUEST']._serialized_start=1807
-  _globals['_JUDGEREQUEST']._serialized_end=1997
-  _globals['_JUDGERESPONSE']._serialized_start=1999
-  _globals['_JUDGERESPONSE']._serialized_end=2054
-  _globals['_ANSWERREQUEST']._serialized_start=2056
-  _globals['_ANSWERREQUEST']._serialized_end=2119
-  _globals['_ANSWERRESPONSE']._serialized_start=2121
-  _globals['_ANSWERRESPONSE']._serialized_end=2177
-  _globals['_REMEMBEREDRULE']._serialized_start=2180
-  _globals['_REMEMBEREDRULE']._serialized_end=2517
-  _globals['_LISTREMEMBEREDRULESREQUEST']._serialized_start=2519
-  _globals['_LISTREMEMBEREDRULESREQUEST']._serialized_end=2604
-  _globals['_LISTREMEMBEREDRULESRESPONSE']._serialized_start=2607
-  _globals['_LISTREMEMBEREDRULESRESPONSE']._serialized_end=2750
-  _globals['_WITHDRAWREMEMBEREDRULEREQUEST']._serialized_start=2752
-  _globals['_WITHDRAWREMEMBEREDRULEREQUEST']._serialized_end=2815
-  _globals['_WITHDRAWREMEMBEREDRULERESPONSE']._serialized_start=2817
-  _globals['_WITHDRAWREMEMBEREDRULERESPONSE']._serialized_end=2849
-  _globals['_APPROVALSERVICE']._serialized_start=3283
-  _globals['_APPROVALSERVICE']._serialized_end=3901
+  _globals['_APPROVAL']._serialized_end=636
+  _globals['_PARTY']._serialized_start=638
+  _globals['_PARTY']._serialized_end=714
+  _globals['_ASK']._serialized_start=717
+  _globals['_ASK']._serialized_end=871
+  _globals['_SUGGESTION']._serialized_start=873
+  _globals['_SUGGESTION']._serialized_end=965
+  _globals['_VERDICT']._serialized_start=968
+  _globals['_VERDICT']._serialized_end=1215
+  _globals['_LISTAPPROVALSREQUEST']._serialized_start=1218
+  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1359
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1362
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1497
+  _globals['_GETAPPROVALREQUEST']._serialized_start=1499
+  _globals['_GETAPPROVALREQUEST']._serialized_end=1551
+  _globals['_GETAPPROVALRESPONSE']._serialized_start=1553
+  _globals['_GETAPPROVALRESPONSE']._serialized_end=1614
+  _globals['_WATCHAPPROVALSREQUEST']._serialized_start=1616
+  _globals['_WATCHAPPROVALSREQUEST']._serialized_end=1676
+  _globals['_WATCHAPPROVALSRESPONSE']._serialized_start=1679
+  _globals['_WATCHAPPROVALSRESPONSE']._serialized_end=1821
+  _globals['_JUDGEREQUEST']._serialized_start=1824
+  _globals['_JUDGEREQUEST']._serialized_end=2014
+  _globals['_JUDGERESPONSE']._serialized_start=2016
+  _globals['_JUDGERESPONSE']._serialized_end=2071
+  _globals['_ANSWERREQUEST']._serialized_start=2073
+  _globals['_ANSWERREQUEST']._serialized_end=2136
+  _globals['_ANSWERRESPONSE']._serialized_start=2138
+  _globals['_ANSWERRESPONSE']._serialized_end=2194
+  _globals['_REMEMBEREDRULE']._serialized_start=2197
+  _globals['_REMEMBEREDRULE']._serialized_end=2534
+  _globals['_LISTREMEMBEREDRULESREQUEST']._serialized_start=2536
+  _globals['_LISTREMEMBEREDRULESREQUEST']._serialized_end=2621
+  _globals['_LISTREMEMBEREDRULESRESPONSE']._serialized_start=2624
+  _globals['_LISTREMEMBEREDRULESRESPONSE']._serialized_end=2767
+  _globals['_WITHDRAWREMEMBEREDRULEREQUEST']._serialized_start=2769
+  _globals['_WITHDRAWREMEMBEREDRULEREQUEST']._serialized_end=2832
+  _globals['_WITHDRAWREMEMBEREDRULERESPONSE']._serialized_start=2834
+  _globals['_WITHDRAWREMEMBEREDRULERESPONSE']._serialized_end=2866
+  _globals['_APPROVALSERVICE']._serialized_start=3300
+  _globals['_APPROVALSERVICE']._serialized_end=3918
 # @@protoc_insertion_point(module_scope)

@@ -46,7 +46,7 @@ VERDICT_KIND_REJECT: VerdictKind
 VERDICT_KIND_NEED_INFO: VerdictKind
 
 class Approval(_message.Message):
-    __slots__ = ("id", "state", "digest", "tool", "requester", "session", "task", "intent", "call_id", "correlation_id", "arguments_json", "facts_json", "risk", "asks", "verdicts", "created", "expires", "superseded_by", "may_judge", "abridged", "awaited_tools")
+    __slots__ = ("id", "state", "digest", "tool", "requester", "session", "task", "intent", "call_id", "correlation_id", "arguments_json", "facts_json", "risk", "asks", "verdicts", "created", "expires", "superseded_by", "may_judge", "abridged", "awaited_tools", "headers")
     ID_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +68,7 @@ class Approval(_message.Message):
     MAY_JUDGE_FIELD_NUMBER: _ClassVar[int]
     ABRIDGED_FIELD_NUMBER: _ClassVar[int]
     AWAITED_TOOLS_FIELD_NUMBER: _ClassVar[int]
+    HEADERS_FIELD_NUMBER: _ClassVar[int]
     id: str
     state: ApprovalState
     digest: str
@@ -89,7 +90,8 @@ class Approval(_message.Message):
     may_judge: bool
     abridged: bool
     awaited_tools: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[ApprovalState, str]] = ..., digest: _Optional[str] = ..., tool: _Optional[str] = ..., requester: _Optional[_Union[Party, _Mapping]] = ..., session: _Optional[str] = ..., task: _Optional[str] = ..., intent: _Optional[str] = ..., call_id: _Optional[str] = ..., correlation_id: _Optional[str] = ..., arguments_json: _Optional[str] = ..., facts_json: _Optional[str] = ..., risk: _Optional[float] = ..., asks: _Optional[_Iterable[_Union[Ask, _Mapping]]] = ..., verdicts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., expires: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., superseded_by: _Optional[str] = ..., may_judge: _Optional[bool] = ..., abridged: _Optional[bool] = ..., awaited_tools: _Optional[_Iterable[str]] = ...) -> None: ...
+    headers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[ApprovalState, str]] = ..., digest: _Optional[str] = ..., tool: _Optional[str] = ..., requester: _Optional[_Union[Party, _Mapping]] = ..., session: _Optional[str] = ..., task: _Optional[str] = ..., intent: _Optional[str] = ..., call_id: _Optional[str] = ..., correlation_id: _Optional[str] = ..., arguments_json: _Optional[str] = ..., facts_json: _Optional[str] = ..., risk: _Optional[float] = ..., asks: _Optional[_Iterable[_Union[Ask, _Mapping]]] = ..., verdicts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., expires: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., superseded_by: _Optional[str] = ..., may_judge: _Optional[bool] = ..., abridged: _Optional[bool] = ..., awaited_tools: _Optional[_Iterable[str]] = ..., headers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Party(_message.Message):
     __slots__ = ("name", "subject", "user_issuer", "user_id")
