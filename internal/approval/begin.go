@@ -173,7 +173,7 @@ func (l *Ledger) beginNew(tx *store.Tx, c *Call, q *Question) (Step, error) {
 		return Step{}, err
 	}
 	if slices.ContainsFunc(asks, func(ask Ask) bool { return ask.Remembered == "" }) {
-		return l.ask(tx, newID(c.Service), c, q, asks)
+		return l.ask(tx, newID(c.Service), 0, c, q, asks)
 	}
 	run, err := l.startKeyed(tx, c)
 	return Step{Run: run, ApprovalID: origin}, err
@@ -196,13 +196,22 @@ func (l *Ledger) beginOpen(tx *store.Tx, r *record, c *Call, q *Question) (Step,
 	return r.step(tx)
 }
 
+// maxReplaced bounds the approvals that a resume follows while it holds up other
+// writers. After so many, the older IDs expire in place of leading on.
+const maxReplaced = 16
+
 // askAgain replaces r. What has changed goes to approvers, whatever is remembered.
 func (l *Ledger) askAgain(tx *store.Tx, r *record, c *Call, q *Question) (Step, error) {
-	r.SupersededBy = newID(c.Service)
-	if err := errors.Join(l.checkRoom(tx, c), l.move(tx, r, superseded, "superseded")); err != nil {
+	id, end, replaces := newID(c.Service), superseded, r.Replaces+1
+	if replaces <= maxReplaced {
+		r.SupersededBy = id
+	} else {
+		end, replaces, r.Expires = expired, 0, tx.Now()
+	}
+	if err := errors.Join(l.checkRoom(tx, c), l.move(tx, r, end, StateName(end))); err != nil {
 		return Step{}, err
 	}
-	step, err := l.ask(tx, r.SupersededBy, c, q, q.asks)
+	step, err := l.ask(tx, id, replaces, c, q, q.asks)
 	if err == nil {
 		step.Refusal.Message = "The facts, rules or approvers have changed since this call was asked about. " + step.Refusal.Message
 	}
@@ -210,7 +219,7 @@ func (l *Ledger) askAgain(tx *store.Tx, r *record, c *Call, q *Question) (Step, 
 }
 
 // ask stores a new approval.
-func (l *Ledger) ask(tx *store.Tx, id string, c *Call, q *Question, asks []Ask) (Step, error) {
+func (l *Ledger) ask(tx *store.Tx, id string, replaces int, c *Call, q *Question, asks []Ask) (Step, error) {
 	created, err := nextRevision(tx)
 	if err == nil {
 		err = l.checkPending(tx, c)
@@ -219,6 +228,7 @@ func (l *Ledger) ask(tx *store.Tx, id string, c *Call, q *Question, asks []Ask) 
 		return Step{}, err
 	}
 	r := &record{id: id, state: pending, document: newDocument(c, q, asks, created)}
+	r.Replaces = replaces
 	text := encode(r.document)
 	size := rowSize + len(text) + len(q.facts) + len(c.Args)
 	_, err = tx.Exec(`INSERT INTO calls (id, state, subject, operation, key_hash, runner, deadline, purge_at, size,

@@ -191,3 +191,17 @@ func TestCapsHoldOneCallerAndEndWithCleanUp(t *testing.T) {
 		g.ask("agent", "close", `{}`)
 	})
 }
+
+func TestAChainOfReplacedApprovalsIsBounded(t *testing.T) {
+	onBoth(t, func(t *testing.T, g *rig) {
+		first := g.begin(keyed(newCall("agent", "refund", small), "k")).ApprovalID
+		var newest string
+		for i := range maxReplaced + 1 {
+			g.fact = fmt.Sprintf(`{"n":%d}`, i)
+			newest = g.refused(g.resume("agent", first), policy.ApprovalPending).ApprovalID
+		}
+		g.refused(g.resume("agent", first), policy.ApprovalExpired)
+		g.say("ann", newest, nil)
+		g.runs(g.begin(keyed(newCall("agent", "refund", small), "k")))
+	})
+}

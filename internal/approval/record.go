@@ -42,7 +42,7 @@ type record struct {
 	*document
 }
 
-// document is an approval. Only Verdicts and SupersededBy ever change.
+// document is an approval. Only Verdicts, SupersededBy and Expires ever change.
 type document struct {
 	Call     Call      `json:"call"`
 	Audience audience  `json:"audience"`
@@ -56,6 +56,8 @@ type document struct {
 	Shown        []byte    `json:"shown"`
 	Verdicts     []verdict `json:"verdicts,omitzero"`
 	SupersededBy string    `json:"superseded_by,omitzero"`
+	// Replaces counts the superseded approvals that lead to this one.
+	Replaces int `json:"replaces,omitzero"`
 }
 
 func encode(v any) []byte {
