@@ -112,6 +112,9 @@ func (d *draft) authorize(tx *store.Tx, above chain) error {
 	if d.by.Relayed {
 		return policy.Deny(call.NotPermitted, "A relay cannot issue a contract in a user's name. Leave out the user token.")
 	}
+	if d.Holder == d.by.Name && len(above) == 0 { // it would gain its by_contract tools with nobody's word
+		return invalid(errors.New("its issuer cannot be its holder, unless it narrows a parent task; name another holder"))
+	}
 	if denial := d.by.policy.CheckContract(append(chain{d.record}, above...).contract(), tx.Now()); denial != nil {
 		return denial
 	}

@@ -146,3 +146,11 @@ func TestATurnIsRenewedWhileItsWriteRuns(t *testing.T) {
 		equal(g.t, reason(err), policy.InvalidArguments)
 	})
 }
+
+func TestNobodyGivesItselfATask(t *testing.T) {
+	onBoth(t, func(g rig, _ *storetest.Database) {
+		equal(g.t, reason(g.try(g.as("worker", nil), `task: T, holder: worker, tools: [repo/*]`, "")), policy.ContractInvalid)
+		g.issue("lead", `task: T, holder: worker, tools: [repo/*]`)
+		g.issue("worker", `task: U, parent: T, holder: worker, tools: [repo/test]`)
+	})
+}
