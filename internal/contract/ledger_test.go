@@ -154,3 +154,18 @@ func TestNobodyGivesItselfATask(t *testing.T) {
 		g.issue("worker", `task: U, parent: T, holder: worker, tools: [repo/test]`)
 	})
 }
+
+func TestNoWriteSlipsInWhileTheDeliverableRuns(t *testing.T) {
+	onBoth(t, func(g rig, _ *storetest.Database) {
+		g.issue("lead", `task: T, holder: worker, tools: [repo/*], deliverable: repo/merge, requires: [repo/test]`)
+		g.issue("worker", `task: U, parent: T, holder: helper, tools: [repo/edit]`)
+		held := g.find("worker", "T")
+		must(g.t, g.call(held, "repo/test", success))
+		merge, err := g.Spend(g.t.Context(), Use{Held: held, Tool: "repo/merge", Timeout: time.Hour})
+		must(g.t, err)
+		equal(g.t, reason(g.call(held, "repo/edit", success)), policy.WriteConflict)
+		equal(g.t, reason(g.call(g.find("helper", "U"), "repo/edit", success)), policy.WriteConflict)
+		merge.End(success)
+		must(g.t, g.call(held, "repo/edit", success))
+	})
+}

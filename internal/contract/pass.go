@@ -104,7 +104,7 @@ func (p *Pass) pay(ctx context.Context) error {
 func (r *record) deliversHere() bool { return strings.HasPrefix(r.Deliverable, r.Service+"/") }
 
 // underWay is the dimension of the claims that mark a write as running. Their
-// values are the IDs of contracts. No policy can give a dimension this name.
+// values are made from the IDs of contracts. No policy can give a dimension this name.
 var underWay = policy.Dimension{}
 
 // begin notes the start of the call in the contracts that require tools.
@@ -114,8 +114,14 @@ func (p *Pass) begin(tx *store.Tx, requiring chain) error {
 	for _, r := range requiring {
 		required := slices.Contains(r.Requires, p.use.Tool)
 		if !p.use.ReadOnly {
+			if err := r.checkNotHandingIn(tx); err != nil {
+				return err
+			}
 			r.noteWrite(required)
 			running.values = append(running.values, r.id)
+		}
+		if r.Deliverable == p.use.Tool {
+			running.values = append(running.values, r.handingIn())
 		}
 		if required {
 			if err := p.noteQuiet(tx, r); err != nil {
@@ -128,6 +134,20 @@ func (p *Pass) begin(tx *store.Tx, requiring chain) error {
 	}
 	p.writing = p.ledger.newHold(p.use.Timeout)
 	return p.writing.take(tx, running)
+}
+
+// handingIn is the value on underWay that marks r's deliverable as running.
+func (r *record) handingIn() string { return r.id + " deliverable" }
+
+// checkNotHandingIn refuses a write that could reach the tool server before the
+// deliverable does, and so be handed in without the required tools.
+func (r *record) checkNotHandingIn(tx *store.Tx) error {
+	running, err := claimSet{underWay, []string{r.handingIn()}}.rivals(tx)
+	if err != nil || len(running) == 0 {
+		return err
+	}
+	return policy.Deny(policy.WriteConflict, "The task %q is being handed in. Write again once %s has ended.", r.Task, r.Deliverable).
+		Because("the deliverable of %s is running", r.id)
 }
 
 // noteWrite voids what has passed. Required writes spare each other, or two could never both be met.
