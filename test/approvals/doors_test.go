@@ -41,6 +41,8 @@ func TestAnMCPClientRepeatsItsCall(t *testing.T) {
 	w.tools.Saw(0)
 	text, _ = pay(5, nil)
 	equal(t, text, `{"amount":5}`)
+	text, _ = pay(5000, mcp.Meta{call.HeaderApprovalID: id})
+	equal(t, strings.Contains(text, "INVALID_ARGUMENTS"), true)
 	text, _ = pay(5, mcp.Meta{call.HeaderApprovalID: id})
 	equal(t, text, `{"amount":5}`)
 	w.tools.Saw(1)

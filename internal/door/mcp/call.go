@@ -25,9 +25,6 @@ func (d *Door) run(ctx context.Context, r *request, c *call.Call, send sender) (
 			return send(mcpwire.Outgoing{Method: "notifications/progress", Params: progress})
 		}
 	}
-	if c.Approval != "" {
-		c.Tool, c.Args = "", nil
-	}
 	return d.gate.Call(ctx, c)
 }
 

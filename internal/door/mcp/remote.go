@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/wire"
@@ -40,8 +41,7 @@ func (r Remote) Call(ctx context.Context, c *call.Call) (*call.Result, error) {
 		return nil, err
 	}
 	if c.Approval != "" {
-		resumed, err := r.Sidecar.ResumeCall(ctx, &pb.ResumeCallRequest{ApprovalId: c.Approval, Options: wire.Options(c.Options)})
-		return parsed(resumed.GetResult(), err)
+		ctx = metadata.AppendToOutgoingContext(ctx, call.HeaderApprovalID, c.Approval)
 	}
 	if !utf8.Valid(c.Args) {
 		c.Args = []byte(unreadable)
