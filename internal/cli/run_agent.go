@@ -25,6 +25,7 @@ func (s *sidecar) openAgent(context.Context) error {
 	for origin, addresses := range s.config.Resolve {
 		resolve[origin] = addresses
 	}
+	s.warnOfIdleCeiling()
 	s.openOutbound(resolve)
 	if err := s.openErrands(); err != nil {
 		return err

@@ -34,6 +34,7 @@ func (s *sidecar) openServe(context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.watchMismatches(tools)
 	ledger, err := s.openLedger(db)
 	if err != nil {
 		return err
