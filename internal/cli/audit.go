@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"iter"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +24,11 @@ func auditCommand() *cobra.Command {
 func needAuditDirs(_ *cobra.Command, dirs []string) error {
 	if len(dirs) == 0 {
 		return usagef("name at least one audit directory, such as data/audit")
+	}
+	for _, dir := range dirs {
+		if info, err := os.Stat(dir); err == nil && info.Mode().IsRegular() {
+			return usagef("%s is a file, and a log is a whole directory; did you mean %s?", dir, filepath.Dir(dir))
+		}
 	}
 	return nil
 }

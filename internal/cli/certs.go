@@ -32,13 +32,6 @@ func runWithCA(cmd *cobra.Command, run func(ca *devca.CA, args []string) error) 
 	return cmd
 }
 
-func requirePositiveTTL(ttl time.Duration) error {
-	if ttl <= 0 {
-		return usagef("--ttl must be positive, like 30s, 15m or 24h")
-	}
-	return nil
-}
-
 func certsInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "init", Short: "Create a development CA and token issuer", Args: cobra.NoArgs,
@@ -65,12 +58,10 @@ func certsIssueCommand() *cobra.Command {
 		Use: "issue NAME", Short: "Write or replace DIR/NAME/ with a key and certificate for spiffe://DOMAIN/NAME", Args: cobra.ExactArgs(1),
 		Example: "  sidecar certs issue refund-reader --dir certs --ttl 1h",
 	}
-	ttl := cmd.Flags().Duration("ttl", devca.DefaultTTL, "how long the certificate lasts")
+	ttl := lifetime(devca.DefaultTTL)
+	cmd.Flags().Var(&ttl, "ttl", "how long the certificate lasts")
 	return runWithCA(cmd, func(ca *devca.CA, args []string) error {
-		if err := requirePositiveTTL(*ttl); err != nil {
-			return err
-		}
-		dir, err := ca.Issue(args[0], *ttl)
+		dir, err := ca.Issue(args[0], time.Duration(ttl))
 		if err != nil {
 			return err
 		}

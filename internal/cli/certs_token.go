@@ -14,18 +14,15 @@ func certsTokenCommand() *cobra.Command {
 		Use: "token USER", Short: "Print an end user's OIDC token, which DIR/jwks.json verifies", Args: cobra.ExactArgs(1),
 		Example: "  sidecar certs token u-2 --role regional-manager --claim regions=east-1 --claim regions=east-3",
 	}
-	var token devca.Token
+	token := devca.Token{TTL: devca.DefaultTokenTTL}
 	flags := cmd.Flags()
 	flags.StringVar(&token.Issuer, "issuer", devca.DefaultIssuer, "the iss claim")
 	flags.StringVar(&token.Audience, "audience", devca.DefaultAudience, "the aud claim")
 	flags.StringArrayVar(&token.Roles, "role", nil, "a value of the roles claim; may be repeated")
 	flags.StringVar(&token.Portal, "portal", "", "the portal claim")
-	flags.DurationVar(&token.TTL, "ttl", devca.DefaultTokenTTL, "how long the token lasts")
+	flags.Var((*lifetime)(&token.TTL), "ttl", "how long the token lasts")
 	claims := flags.StringArray("claim", nil, "NAME=TEXT or NAME:=JSON; repeating a name makes a list")
 	return runWithCA(cmd, func(ca *devca.CA, args []string) (err error) {
-		if err := requirePositiveTTL(token.TTL); err != nil {
-			return err
-		}
 		if token.Claims, err = parseClaimFlags(*claims); err != nil {
 			return err
 		}

@@ -63,7 +63,7 @@ func (c *connection) open(ctx context.Context) (conn *grpc.ClientConn, hangUp fu
 	hangUp = func() { _ = conn.Close() }
 	if !connects(ctx, conn) {
 		hangUp()
-		return nil, nil, fmt.Errorf("no sidecar answers at %s; start one with `sidecar run`, or give --addr, or --identity and --policy", addr)
+		return nil, nil, fmt.Errorf("no sidecar answers at %s; start one with `sidecar run`, or give its agent.listen as --addr, or --identity and --policy", addr)
 	}
 	return conn, hangUp, nil
 }

@@ -32,6 +32,7 @@ func Main(args []string) int {
 	}
 	started := false
 	markStart(root, &started)
+	explainArgs(root)
 	root.SetArgs(args)
 
 	cmd, err := root.ExecuteContextC(ctx)
@@ -61,6 +62,21 @@ func markStart(cmd *cobra.Command, started *bool) {
 	}
 	for _, sub := range cmd.Commands() {
 		markStart(sub, started)
+	}
+}
+
+// explainArgs adds a command's form to a complaint about its arguments.
+func explainArgs(cmd *cobra.Command) {
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if err := check(cmd, args); err != nil {
+				return fmt.Errorf("%w\nUsage: %s", err, cmd.UseLine())
+			}
+			return nil
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		explainArgs(sub)
 	}
 }
 

@@ -18,7 +18,7 @@ func init() { commands = append(commands, runCommand) }
 func runCommand() *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
-		Use: "run", Short: "Run the sidecar", Args: cobra.NoArgs,
+		Use: "run [-c FILE]", Short: "Run the sidecar", Args: cobra.NoArgs,
 		Long: "Run the sidecar until SIGTERM or an interrupt, which lets the calls in flight finish.\nIt logs to standard error: as JSON with --json, or when that is not a terminal.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, err := config.Load(file)

@@ -98,9 +98,16 @@ func printReport(cmd *cobra.Command, r *pb.ServiceReport) {
 	if signer := r.GetCardSigner(); signer != nil {
 		printLine(cmd, "  signed    by %s", cmp.Or(signer.GetSubject(), "the key "+signer.GetKeyHash()))
 	}
-	printLine(cmd, "  granted   %s", cmp.Or(strings.Join(r.GetGranted(), ", "), "nothing"))
+	printLine(cmd, "  granted   %s", describeGrants(r))
 	printLine(cmd, "  record    %d succeeded, %d failed, %d denied, %d results refused, %d times distrusted",
 		record.GetSucceeded(), record.GetFailed(), record.GetDenied(), record.GetResultsRefused(), record.GetDistrusted())
+}
+
+func describeGrants(r *pb.ServiceReport) string {
+	if problem := r.GetProblem(); problem != nil && problem.GetReason() == "" {
+		return "not known until it answers"
+	}
+	return cmp.Or(strings.Join(r.GetGranted(), ", "), "nothing")
 }
 
 func standing(r *pb.ServiceReport) string {
@@ -119,5 +126,9 @@ func describeIdentity(id *pb.Identity) string {
 		return "not proved"
 	}
 	expires := id.GetExpires().AsTime()
-	return fmt.Sprintf("%s until %s (%s)", id.GetSubject(), expires.Format(time.RFC3339), time.Until(expires).Round(time.Second))
+	left := "expired"
+	if d := time.Until(expires); d > 0 {
+		left = d.Round(time.Second).String()
+	}
+	return fmt.Sprintf("%s until %s (%s)", id.GetSubject(), expires.Format(time.RFC3339), left)
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,7 +28,9 @@ func toolsCommand() *cobra.Command {
 				return err
 			}
 			tools, err := wire.List(cmd.Context(), pb.NewToolServiceClient(conn), &call.Call{Service: strings.Join(args, ""), Options: options})
-			if missing, ok := errors.AsType[call.Incomplete](err); ok {
+			if missing, ok := errors.AsType[call.Incomplete](err); ok && len(tools) == 0 {
+				return fmt.Errorf("no tools could be listed: %s", term.Line(missing.Error()))
+			} else if ok {
 				defer cmd.PrintErrln("Not listed:", term.Line(missing.Error()))
 			} else if err != nil {
 				return printRefusal(cmd, err)
@@ -64,7 +67,7 @@ func printTools(cmd *cobra.Command, tools []*call.Tool) error {
 	case wantsJSON(cmd):
 		return printJSON(cmd, map[string]any{"tools": listed})
 	case len(tools) == 0:
-		printLine(cmd, "No tool is visible to this caller. `sidecar policy explain` says why.")
+		printLine(cmd, "No tool is visible to this caller. `sidecar policy explain` says why, unless it is the sidecar's agent.ceiling.")
 		return nil
 	}
 	return printTable(cmd, rows)
