@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"strings"
 	"time"
 
@@ -17,7 +16,7 @@ func (l *lifetime) String() string { return time.Duration(*l).String() }
 func (l *lifetime) Set(text string) error {
 	parsed, err := yamlfile.ParseDuration(text)
 	if (err == nil && parsed == 0) || strings.HasPrefix(text, "-") {
-		return errors.New("--ttl must be positive, like 30s, 15m or 24h")
+		return usagef("it must be positive, like 30s, 15m or 7d")
 	}
 	*l = lifetime(parsed)
 	return err
