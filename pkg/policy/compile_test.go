@@ -154,12 +154,29 @@ rules:
 		{"svc/read: {", "svc/raed: {", "apply to nothing"},
 		{"dimensions: {shop", "dimensions: {shops", "dimension shops"},
 		{"scoped_args: {shop", "scoped_args: {shops", "scoped by shops"},
+		{"agent: {can:", "agent: {cannot: [svc/raed], can:", ":9: the role agent has svc/raed in cannot"},
+		{"{shop: {}}", `{shop: {kind: path, except: ["*.key"]}}`, "write **/*.key"},
+		{"{shop: {}}\nregistry:", "{shop: {kind: path}}\nregistry:\n  w: {subject: \"spiffe://td/w\", scope: {shop: [src/*]}}", `"src/*" is taken literally`},
 		{"relays_approvals: console", "relays_approvals: postern", "tokens that agents hold"},
 	} {
 		expectText(t, fmt.Sprint(c[1], mustCompile(t, strings.Replace(clean, c[0], c[1], 1)).Warnings()), c[2])
 	}
 	for _, when := range []string{"args.n >= 3 && args.n <= 3", "args.n < 3 || args.n > 5", "risk == 0", `tool == "svc/edit"`, "3 < args.n && args.n < 4"} {
 		expect(t, when, fmt.Sprint(mustCompile(t, strings.Replace(clean, "args.n > 1", when, 1)).Warnings()), "[]")
+	}
+}
+
+func TestAMisspelledSchemaKeywordIsAnError(t *testing.T) {
+	const text = `version: 1
+registry: {svc: {subject: "spiffe://td/svc", origin: "https://svc.example"}}
+tools:
+  svc/pay:
+    schema: {x-note: {any: 1}, required: [n], anyOf: [{properties: {n: {maximum: 5, default: {any: 1}}}}]}
+`
+	mustCompile(t, text)
+	for right, wrong := range map[string]string{"required": "requierd", "maximum": "maximun"} {
+		_, err := Compile(File{"p.yaml", []byte(strings.Replace(text, right, wrong, 1))})
+		expectText(t, fmt.Sprint(err), fmt.Sprintf("p.yaml:5: unknown schema keyword %q; did you mean %q?", wrong, right))
 	}
 }
 

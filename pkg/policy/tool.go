@@ -127,7 +127,20 @@ func (c *compiler) schema(text yamlfile.Located[yamlfile.JSON]) *schema {
 	if err != nil {
 		c.fail(text.Pos, "the schema is not valid: %w", err)
 	}
+	c.checkKeywords(text)
 	return s
+}
+
+// checkKeywords refuses a misspelled keyword, which JSON Schema would take for a note and not enforce.
+func (c *compiler) checkKeywords(text yamlfile.Located[yamlfile.JSON]) {
+	doc, err := parseJSON(text.Value)
+	if err != nil {
+		return
+	}
+	known := newSchemaVocabulary()
+	for _, key := range sortedSet(known.appendUnknown(nil, doc.native())) {
+		unknown(c, "schema keyword", word{Value: key, Pos: text.Pos}, known)
+	}
 }
 
 func (c *compiler) scopedArgs(spec yamlfile.Map[[]scopedArgSpec]) (args []scopedArg) {

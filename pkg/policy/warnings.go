@@ -50,6 +50,9 @@ func (p *Policy) findWarnings() []Warning {
 		l.checkApprovers(p.fallback)
 	}
 	l.checkDimensions()
+	forEach(slices.Collect(maps.Values(p.roles)), l.checkCannot)
+	forEach(slices.Collect(maps.Values(p.dimensions)), l.checkExceptions)
+	forEach(p.Entries(), l.checkScopedPaths)
 	forEach(p.Entries(), l.checkRelay)
 	slices.SortFunc(l.found, func(a, b Warning) int {
 		return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line, strings.Compare(a.Message, b.Message))
