@@ -89,9 +89,10 @@ func printStatus(cmd *cobra.Command, conn *grpc.ClientConn, _ []string) error {
 
 // remedies are for the parts whose problems are another program's errors, which give only a cause.
 var remedies = map[string]string{
-	"tools": "check serve.upstreams, and that each of its servers is running",
-	"audit": "check that the disk of data_dir has room and can be written",
-	"store": "check `store`, and that its database is running or the disk of data_dir has room",
+	"tools":  "check serve.upstreams, and that each of its servers is running",
+	"audit":  "check that the disk of data_dir has room and can be written",
+	"store":  "check `store`, and that its database is running or the disk of data_dir has room",
+	"export": "check audit.export, and that its collector is running or standard output is being read",
 }
 
 func addRemedies(s *pb.GetStatusResponse) {
