@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strconv"
 	"time"
 
 	collector "go.opentelemetry.io/proto/slim/otlp/collector/logs/v1"
@@ -58,7 +57,7 @@ func logRecord(e *audit.Entry) *logs.LogRecord {
 		TimeUnixNano: uint64(e.Time.UnixNano()), ObservedTimeUnixNano: uint64(time.Now().UnixNano()),
 		SeverityNumber: logs.SeverityNumber_SEVERITY_NUMBER_INFO, EventName: "postern.audit." + string(e.Kind), Body: otlp.Value(string(e.Line)),
 		Attributes: otlp.Attributes(
-			"log.record.uid", e.Position.Log+"/"+strconv.FormatUint(e.Sequence, 10),
+			"log.record.uid", e.Position.String(), // with its hash, since a power cut may take a sequence back
 			"postern.call_id", e.CallID, "postern.decision", e.Decision, "postern.reason", e.Reason,
 		),
 	}

@@ -64,6 +64,16 @@ func TestACollectorsCertificateIsChecked(t *testing.T) {
 	}
 }
 
+func TestARecordThatReplacesALostOneIsNoRepeat(t *testing.T) {
+	uid := func(hash string) string {
+		first := logRecord(&audit.Entry{Position: audit.Receipt{Service: "shop", Log: "l", Sequence: 7, Hash: hash}}).GetAttributes()[0]
+		return first.GetKey() + "=" + first.GetValue().GetStringValue()
+	}
+	if lost, next := uid("aa"), uid("bb"); lost == next || !strings.HasPrefix(next, "log.record.uid=") {
+		t.Errorf("got %s and %s", lost, next)
+	}
+}
+
 // shortOnce takes only part of its first write.
 type shortOnce struct{ bytes.Buffer }
 
