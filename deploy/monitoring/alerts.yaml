@@ -59,6 +59,13 @@ groups:
         annotations:
           summary: Audit records have waited over five minutes to be exported.
           description: Check the collector. The disk fills meanwhile, since retention waits for the export.
+      - alert: PosternAuditExportStuck
+        expr: postern_healthy{part="export"} == 0 unless ignoring (part) postern_audit_export_lag_seconds > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The audit export cannot read the log or save its place.
+          description: Run `sidecar status` for the file and the error.
       - alert: PosternApprovalsWaiting
         expr: postern_approvals_longest_wait_seconds > 600
         labels: {severity: info}

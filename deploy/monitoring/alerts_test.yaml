@@ -105,6 +105,20 @@ tests:
               description: Check the collector. The disk fills meanwhile, since retention waits for the export.
   - interval: 1m
     input_series:
+      - {series: 'postern_healthy{part="export", pod="faulty"}', values: 0x30}
+      - {series: 'postern_audit_export_lag_seconds{pod="faulty"}', values: 0x30}
+      - {series: 'postern_healthy{part="export", pod="other"}', values: 0x30}
+      - {series: 'postern_audit_export_lag_seconds{pod="other"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: PosternAuditExportStuck
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {pod: faulty, part: export, severity: warning}
+            exp_annotations:
+              summary: The audit export cannot read the log or save its place.
+              description: Run `sidecar status` for the file and the error.
+  - interval: 1m
+    input_series:
       - {series: 'postern_approvals_longest_wait_seconds{pod="faulty"}', values: 0+60x30}
       - {series: 'postern_approvals_longest_wait_seconds{pod="other"}', values: 60x30}
     alert_rule_test:
