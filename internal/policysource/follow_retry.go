@@ -29,7 +29,7 @@ func (f *Follower) explain(err error) error {
 	if refused(err) {
 		return fmt.Errorf("ConfigMap %s: %w; give the pod's service account a valid token, and list and watch on that ConfigMap", f.remote.Ref, err)
 	}
-	return fmt.Errorf("ConfigMap %s: %w", f.remote.Ref, err)
+	return fmt.Errorf("ConfigMap %s: %w; check that the API server is healthy, and that the pod's NetworkPolicy lets it through", f.remote.Ref, err)
 }
 
 // reconnect leaves a connection that may be hung. The next may reach another API server.
