@@ -28,6 +28,7 @@ type JWTSource interface {
 type Set struct {
 	log        *zap.Logger
 	vault      *vault
+	lines      *vault // of secrets that have several; only the log needs them
 	hasSecrets bool
 	headers    []header
 }
@@ -42,7 +43,7 @@ type header struct {
 
 // New prepares an upstream's credentials. Nothing is read or fetched until it is needed.
 func New(upstream config.Upstream, jwts JWTSource, log *zap.Logger) *Set {
-	s := &Set{log: log, vault: newVault()}
+	s := &Set{log: log, vault: newVault(), lines: newVault()}
 	for name, h := range upstream.Headers {
 		s.headers = append(s.headers, header{name, h.Prefix, s.source(name, h, jwts)})
 	}
@@ -90,6 +91,7 @@ func (s *Set) keep(name, value string) {
 	for _, secret := range secretsIn(name, value) {
 		s.vault.keep(secret)
 	}
+	s.keepLines(value)
 }
 
 // minGuessed is the least length of a value that is taken for a secret without

@@ -3,6 +3,7 @@ package credential
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -14,7 +15,24 @@ func (s *Set) Logger(log *zap.Logger) *zap.Logger {
 	if !s.hasSecrets {
 		return log
 	}
-	return log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return &scrubbingCore{core, s.vault} }))
+	return log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		return &scrubbingCore{&scrubbingCore{core, s.lines}, s.vault}
+	}))
+}
+
+// minLine spares the log the removal of lines such as "{".
+const minLine = 4
+
+// keepLines keeps each line of a secret, since a child's standard error is logged line by line.
+func (s *Set) keepLines(secret string) {
+	if !strings.Contains(secret, "\n") {
+		return
+	}
+	for line := range strings.Lines(secret) {
+		if line = strings.TrimSpace(line); len(line) >= minLine {
+			s.lines.keep(line)
+		}
+	}
 }
 
 type scrubbingCore struct {
