@@ -22,6 +22,7 @@ const grace = time.Second
 type process struct {
 	stdin, stdout *os.File
 	family        *family
+	log           *zap.Logger
 	exited        chan struct{}
 	// cleared is closed once the family is dead and its output is closed.
 	cleared  chan struct{}
@@ -67,16 +68,17 @@ func startProcess(cfg Config) (*process, error) {
 		closeAll(stdin, stdout, stderr)
 		return nil, err
 	}
-	go p.supervise(cmd, stderr, cfg.Log.With(zap.String("program", cfg.Command[0]), zap.Int("pid", cmd.Process.Pid)))
+	p.log = cfg.Log.With(zap.String("program", cfg.Command[0]), zap.Int("pid", cmd.Process.Pid))
+	go p.supervise(cmd, stderr)
 	return p, nil
 }
 
-func (p *process) supervise(cmd *exec.Cmd, stderr *os.File, log *zap.Logger) {
+func (p *process) supervise(cmd *exec.Cmd, stderr *os.File) {
 	defer close(p.cleared)
 	logged := make(chan struct{})
 	go func() {
 		defer close(logged)
-		logLines(stderr, log)
+		logLines(stderr, p.log)
 	}()
 	_ = cmd.Wait() // the state says the same
 	close(p.exited)
@@ -86,7 +88,7 @@ func (p *process) supervise(cmd *exec.Cmd, stderr *os.File, log *zap.Logger) {
 	select {
 	case <-p.stopping:
 	default:
-		log.Warn("an MCP server exited", zap.Stringer("state", cmd.ProcessState))
+		p.log.Warn("an MCP server exited", zap.Stringer("state", cmd.ProcessState))
 		withinGrace(p.stopping) // for its last answers to be read
 	}
 	closeAll(p.stdin, p.stdout, stderr)

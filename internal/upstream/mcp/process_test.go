@@ -4,12 +4,14 @@ package mcp
 
 import (
 	"bufio"
+	"context"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
@@ -36,6 +38,57 @@ func TestACrashedChildIsReplacedAndItsFamilyEnds(t *testing.T) {
 	awaitEnd(t, family)
 	if ask(t, u, "ann", "echo") != "ok" || ask(t, u, "bob", "session") != other {
 		t.Error("the crash reached another caller")
+	}
+}
+
+// freeze stops a child, lets a call to it time out, and returns the child's family.
+func freeze(t *testing.T, u *Upstream, meanwhile func()) (family string, pid int) {
+	t.Helper()
+	family = ask(t, u, "ann", "spawn")
+	pid, _ = strconv.Atoi(strings.Fields(family)[0])
+	_ = syscall.Kill(pid, syscall.SIGSTOP)
+	meanwhile()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if _, err := u.Call(ctx, as("ann", "hang", "{}")); fate(err) != "unknown" {
+		t.Fatalf("%s: %v", fate(err), err)
+	}
+	return family, pid
+}
+
+func impatient(revision string) Config {
+	cfg := childConfig(revision)
+	cfg.hangLimit = 50 * time.Millisecond
+	return cfg
+}
+
+func TestAHungChildIsReplaced(t *testing.T) {
+	for _, revision := range bothEras {
+		t.Run(revision, func(t *testing.T) {
+			t.Parallel()
+			u := open(t, impatient(revision))
+			family, _ := freeze(t, u, func() {})
+			awaitEnd(t, family)
+			if got := ask(t, u, "ann", "echo"); got != "ok" {
+				t.Errorf("got %q", got)
+			}
+		})
+	}
+}
+
+func TestASilentChildLivesWhileACallHasTimeLeft(t *testing.T) {
+	t.Parallel()
+	u := open(t, impatient(mcpwire.LastHandshake))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	patient := make(chan error, 1)
+	_, pid := freeze(t, u, func() {
+		go func() { _, err := u.Call(ctx, as("ann", "echo", "{}")); patient <- err }()
+	})
+	time.Sleep(3 * grace) // long enough for a stop to end in a kill
+	_ = syscall.Kill(pid, syscall.SIGCONT)
+	if err := <-patient; err != nil {
+		t.Error(err)
 	}
 }
 

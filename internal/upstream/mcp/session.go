@@ -107,13 +107,18 @@ func unsupported(offered any) error {
 // doubt. Not every server turns a call away in a manner that proves it did not run.
 func (s *session) usable(ctx context.Context, headers call.Headers) bool {
 	if s.link.health() == doubtful {
-		probe := &request{method: "ping", headers: headers}
-		if s.revision == mcpwire.Stateless {
-			probe.method = "server/discover"
-		}
-		_, _ = s.send(ctx, probe) // the link draws the conclusion
+		_, _ = s.link.exchange(ctx, ping(s.revision, headers)) // the link draws the conclusion
 	}
 	return s.link.health() != gone
+}
+
+// ping returns a request that changes nothing, and that any live server answers.
+func ping(revision string, headers call.Headers) *request {
+	r := &request{id: nextID(), revision: revision, method: "ping", headers: headers}
+	if revision == mcpwire.Stateless {
+		r.method = "server/discover"
+	}
+	return r
 }
 
 // follow keeps the server's change notices coming, if it has any, until the session is closed.

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -31,8 +32,9 @@ type child struct {
 	outbox chan outgoing
 	notes  chan []byte
 	// silent is closed once all that the child wrote has been read.
-	silent  chan struct{}
-	waiting sync.Map // of *waiter, by request ID
+	silent   chan struct{}
+	waiting  sync.Map // of *waiter, by request ID
+	watchdog watchdog
 }
 
 // outgoing is a line, and where to report that none of it could be written.
@@ -44,6 +46,7 @@ type outgoing struct {
 type waiter struct {
 	progress chan *call.Progress // nil if not wanted
 	done     chan outcome
+	deadline time.Time // zero if it has none
 }
 
 type outcome struct {
@@ -64,7 +67,7 @@ func startChild(cfg Config, changed func()) (*child, error) {
 		return nil, err
 	}
 	c := &child{
-		process: p, changed: changed,
+		process: p, changed: changed, watchdog: watchdog{limit: cmp.Or(cfg.hangLimit, hangLimit)},
 		outbox: make(chan outgoing), notes: make(chan []byte, 256), silent: make(chan struct{}),
 	}
 	go c.read()
@@ -99,6 +102,7 @@ func (c *child) exchange(ctx context.Context, r *request) (jsontext.Value, error
 		return nil, err
 	}
 	w := &waiter{done: make(chan outcome, 1)}
+	w.deadline, _ = ctx.Deadline()
 	if r.emit != nil {
 		w.progress = make(chan *call.Progress, progressBacklog)
 	}
@@ -160,6 +164,7 @@ func (c *child) await(ctx context.Context, r *request, w *waiter) (jsontext.Valu
 func (c *child) cancel(r *request, why error) error {
 	line, _ := r.cancellation().encode() // it has only an ID
 	c.note(line)
+	c.suspect(r.revision)
 	return why
 }
 
@@ -214,6 +219,7 @@ func (c *child) receive(line []byte) {
 	if !ok {
 		return
 	}
+	c.watchdog.heard.Store(true)
 	if token, progress := m.progress(); progress != nil {
 		if w, ok := c.waiting.Load(token); ok {
 			select {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.uber.org/zap"
@@ -43,6 +44,8 @@ type Config struct {
 	Changed func()
 	// Log takes the causes of failures, and a child's standard error.
 	Log *zap.Logger
+
+	hangLimit time.Duration // zero for the default
 }
 
 // Upstream is a call.Handler for one MCP server. Each caller and user has a
