@@ -15,6 +15,13 @@ type Verified struct {
 	// UserIssuer and UserID are empty unless the call is made for an end user.
 	UserIssuer, UserID string
 	Scope              policy.Scope
+	// Sight is for an upstream that keeps, from one call to another, what a tool gave.
+	Sight Sight
+}
+
+// Sight tells which of the service's other tools a call's parties can see.
+type Sight interface {
+	Sees(tool string) bool
 }
 
 // Owner is equal for two calls exactly when they have the same workload and

@@ -138,9 +138,18 @@ func (a *arrival) cannotRun() *policy.Denial {
 }
 
 func (a *arrival) verified() *call.Verified {
-	v := &call.Verified{Caller: a.access.Caller.Name, Subject: a.request.Caller.Subject, Scope: a.access.Scope}
+	v := &call.Verified{Caller: a.access.Caller.Name, Subject: a.request.Caller.Subject, Scope: a.access.Scope, Sight: a}
 	if user := a.access.User; user != nil {
 		v.UserIssuer, v.UserID = user.Issuer, user.ID
 	}
 	return v
+}
+
+// Sees reports whether another tool passes checks 1 to 9 for this call. What a
+// write gave may be read by a call that is read-only.
+func (a *arrival) Sees(tool string) bool {
+	other := a.request
+	other.Tool, other.ReadOnly, other.Trace = tool, false, nil
+	_, denial := a.policy.Reach(&other, a.view.catalog.Announcement)
+	return denial == nil
 }

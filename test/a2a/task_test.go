@@ -159,3 +159,30 @@ func TestPushIsRefusedByDefault(t *testing.T) {
 	r.Config = &a2a.SendMessageConfig{PushConfig: &a2a.PushConfig{URL: w.agent.URL + "/hooks"}}
 	w.unseen(t, func() { is(t, ann.try(r), a2a.ErrPushNotificationNotSupported) })
 }
+
+func TestOnlyTheStateOfATaskOutlivesItsSkill(t *testing.T) {
+	for name, entry := range map[string]string{"grant": " work,", "role": " helper/work,"} {
+		t.Run(name, func(t *testing.T) {
+			w := prepare(t, basePolicy)
+			w.start(w.agent.Upstream("jsonrpc"))
+			ann := w.client(t, "ann", "jsonrpc")
+			id := ann.task(say(a2atest.Work, "payroll")).ID
+			read := func() string {
+				task, err := ann.get(id)
+				testbed.Must(t, err)
+				page, err := ann.ListTasks(t.Context(), &a2a.ListTasksRequest{IncludeArtifacts: true})
+				testbed.Must(t, err)
+				return asJSON(task) + asJSON(page)
+			}
+			contains(t, read(), "payroll")
+
+			w.SetPolicy(strings.Replace(basePolicy, entry, "", 1), w.helper, w.ann)
+			after := read()
+			equal(t, strings.Contains(after, "payroll") || strings.Contains(after, "artifacts"), false)
+			contains(t, after, string(a2a.TaskStateCompleted))
+			refers := say("echo", "repeat that")
+			refers.Message.ReferenceTasks = []a2a.TaskID{id}
+			w.unseen(t, func() { is(t, ann.try(refers), a2a.ErrInvalidParams) })
+		})
+	}
+}

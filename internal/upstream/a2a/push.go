@@ -51,6 +51,8 @@ func (v *visit) checkPush(address, skill string) error {
 	switch {
 	case !slices.ContainsFunc(v.settings.PushURLs, func(prefix string) bool { return under(prefix, address) }):
 		return a2awire.Unsentf(a2a.ErrPushNotificationNotSupported, "the service's push_urls do not allow this push URL; poll the task or subscribe to it")
+	case !v.sees(skill):
+		return lostSkill()
 	case v.rules(skill).any():
 		return a2awire.Unsentf(a2a.ErrPushNotificationNotSupported, "pushed events would avoid this skill's result rules; poll the task or subscribe to it")
 	}

@@ -67,11 +67,17 @@ func (v *visit) checkReferences(tx *store.Tx, tasks []string) error {
 		return invalid(fmt.Errorf("a message may refer to at most %d tasks", maxReferences))
 	}
 	for _, id := range tasks {
-		if _, err := v.ledger.task(tx, id); err != nil {
+		if own, err := v.ledger.task(tx, id); err != nil {
 			return err
+		} else if !v.sees(own.skill) {
+			return lostSkill()
 		}
 	}
 	return nil
+}
+
+func lostSkill() error {
+	return invalid(errors.New("the task is of a skill that you may no longer use"))
 }
 
 // continued keeps a task with its skill, so that one skill's rules do not judge input for another.

@@ -49,12 +49,12 @@ func (v *visit) own(ctx context.Context, task string) (e entry, err error) {
 func (v *visit) fetch(ctx context.Context, method string, r a2awire.TaskRequest, own entry) (*a2awire.Task, error) {
 	e := &a2awire.Event{Task: &a2awire.Task{}}
 	if err := v.ask(ctx, method, r, into(e.Task)); err != nil {
-		return nil, v.rules(own.skill).terse(err)
+		return nil, v.taskRules(own).terse(err)
 	}
 	if err := own.admit(e); err != nil {
 		return nil, err
 	}
-	return review(v.rules(own.skill), e.Task)
+	return review(v.taskRules(own), e.Task)
 }
 
 func (own entry) admit(e *a2awire.Event) error {
@@ -93,7 +93,7 @@ func (r Rules) terse(err error) error {
 }
 
 func (v *visit) subscribe(ctx context.Context, own entry) (*a2awire.Task, error) {
-	rules := v.rules(own.skill)
+	rules := v.taskRules(own)
 	f := &follower{admit: own.admit, whole: rules.any()}
 	if v.call.Emit != nil && !rules.Shaped {
 		f.emit = scrubbing(rules, v.call.Emit)

@@ -156,6 +156,17 @@ func (v *visit) ask(ctx context.Context, method string, params any, each func([]
 
 func (v *visit) rules(skill string) Rules { return v.Policy.Rules(v.settings.Prefix + skill) }
 
+func (v *visit) sees(skill string) bool { return v.call.Verified.Sight.Sees(v.settings.Prefix + skill) }
+
+// taskRules returns the rules for reading a task. Of one whose skill the caller
+// has lost they tell only the state, so that it can still be cancelled.
+func (v *visit) taskRules(own entry) Rules {
+	if !v.sees(own.skill) {
+		return Rules{Shaped: true}
+	}
+	return v.rules(own.skill)
+}
+
 // into reads an agent's answer, and drops the fields that A2A does not have.
 func into(value any) func([]byte) error {
 	return func(text []byte) error {

@@ -28,6 +28,7 @@ type noRules struct{}
 
 func (noRules) OwnKey() jose.JSONWebKey         { return jose.JSONWebKey{} }
 func (noRules) CheckCard(a2awire.Signers) error { return nil }
+func (noRules) Sees(string) bool                { return true }
 func (noRules) Rules(string) Rules              { return Rules{} }
 
 func open(t *testing.T, s *store.Store, settings config.Upstream) *Upstream {
@@ -45,7 +46,7 @@ func open(t *testing.T, s *store.Store, settings config.Upstream) *Upstream {
 }
 
 func callAs(user string, u *Upstream, tool, args string) (*call.Result, error) {
-	verified := &call.Verified{Subject: "spiffe://example.org/bot", UserIssuer: "https://id.example", UserID: user}
+	verified := &call.Verified{Subject: "spiffe://example.org/bot", UserIssuer: "https://id.example", UserID: user, Sight: noRules{}}
 	return u.Call(context.Background(), &call.Call{Tool: tool, Args: []byte(args), Verified: verified})
 }
 
