@@ -164,7 +164,8 @@ func TestStats(t *testing.T) {
 	for _, r := range []*Record{
 		decision(0), denial("s", "t", "NO_RULE"), {Kind: KindCandidate, Decision: Deny}, {Kind: KindReceipt, Decision: Allow},
 		ask("a", 10), ask("a", 10), verdict("a", VerdictReject, 10), verdict("a", VerdictApprove, 10),
-		ask("b", 3), verdict("b", VerdictNeedInfo, 3), verdict("b", VerdictApprove, 3), verdict("b", VerdictApprove, 3),
+		{Kind: KindDecision, Decision: Ask, Rule: "big", Risk: 3, ApprovalID: "b"}, {Kind: KindDecision, Decision: Ask, Rule: "big", Risk: 3, ApprovalID: "b"},
+		verdict("b", VerdictNeedInfo, 3), verdict("b", VerdictApprove, 3), verdict("b", VerdictApprove, 3),
 	} {
 		must(l.Append(r))
 	}

@@ -43,7 +43,7 @@ func (c *Counts) Decisions() uint64 { return c.Allow + c.Ask + c.Deny }
 // StatsKinds lists the kinds that Summarize looks at, for a Filter.
 func StatsKinds() []Kind { return []Kind{KindDecision, KindSummary, KindVerdict} }
 
-// Summarize counts records, each event ID once. It stops at the first error.
+// Summarize counts records, each event ID and each approval's ask once. It stops at the first error.
 func Summarize(entries iter.Seq2[*Entry, error]) (*Stats, error) {
 	s := &summing{rules: table{}, risks: table{}, reasons: table{}, seen: map[string]bool{},
 		approvals: map[approvalKey]judgement{}, approvalRules: map[approvalKey]judgement{}}
@@ -73,7 +73,7 @@ type judgement struct {
 func (s *summing) add(e *Entry) {
 	if e.Kind == KindVerdict && (e.Verdict == VerdictApprove || e.Verdict == VerdictReject) {
 		s.addVerdict(e)
-	} else if e.Kind == KindDecision && s.isNew(e.EventID) {
+	} else if e.Kind == KindDecision && s.isNew(e.EventID) && !s.asksAgain(e) {
 		s.addDecisions(&e.Record, 1)
 		s.risks.row(roundRisk(e.Risk, 2)).add(decided(e.Decision, 1))
 	} else if e.Kind == KindSummary {
@@ -85,6 +85,11 @@ func (s *summing) isNew(eventID string) bool {
 	seen := s.seen[eventID]
 	s.seen[eventID] = true
 	return eventID == "" || !seen
+}
+
+// asksAgain reports whether e only repeats that an approval is pending, as to an agent that polls.
+func (s *summing) asksAgain(e *Entry) bool {
+	return e.Decision == Ask && e.ApprovalID != "" && !s.isNew("ask "+e.ApprovalID)
 }
 
 func (s *summing) addDecisions(r *Record, n uint64) {
