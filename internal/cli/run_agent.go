@@ -59,8 +59,7 @@ func (s *sidecar) agentServer() *grpcdoor.Server {
 
 func (s *sidecar) agentHTTPServer() *http.Server {
 	mux, door := http.NewServeMux(), mcpdoor.New(s.outbound)
-	mux.Handle("/mcp", door)
-	mux.Handle("/mcp/", door)
+	mux.Handle("/", door) // which tells a client at any other path where MCP is served
 	mux.Handle(a2adoor.Path, s.a2aDoor())
 	server := s.httpServer(mux)
 	server.RegisterOnShutdown(door.EndSubscriptions)

@@ -203,6 +203,9 @@ func (s *standing) checkScopes(c *Contract) error {
 func (s *standing) checkScope(key string, scope Scope, readOnly bool) error {
 	for _, name := range slices.Sorted(maps.Keys(scope)) {
 		d := s.policy.Dimension(name)
+		if _, has := s.Caller.Scope[name]; !has && len(scope[name]) > 0 {
+			return fmt.Errorf("its %s names %s, which is not a dimension of %s's scope; check the spelling", key, quoted(name), s.Caller.Name)
+		}
 		own := s.valuesOf(d, readOnly)
 		for _, text := range scope[name] {
 			if err := d.checkDelegated(own, text); err != nil {

@@ -119,7 +119,7 @@ func TestCheckContract(t *testing.T) {
 		{func(c *Contract) { c.Scope = Scope{"file": {"*"}} }, "outside your scope"},
 		{func(c *Contract) { c.Scope = Scope{"file": {"src/a/../b"}} }, ".. segment"},
 		{func(c *Contract) { c.ReadScope = Scope{"file": {"src"}} }, "outside your scope"},
-		{func(c *Contract) { c.Scope = Scope{"fiel": {"src/a"}} }, "outside your scope"},
+		{func(c *Contract) { c.Scope = Scope{"fiel": {"src/a"}} }, "not a dimension"},
 		{func(c *Contract) { c.Expires = c.Expires.Add(1) }, "outlast"},
 		{func(c *Contract) { c.Expires = time.Time{} }, "outlast"},
 		{func(c *Contract) { c.Holder = "nobody" }, "holder"},

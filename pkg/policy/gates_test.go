@@ -229,3 +229,17 @@ func TestEachMessageOfAStreamIsChecked(t *testing.T) {
 	expect(t, "second message", reasonOf(d), OutOfScope)
 	expect(t, "first message", string(first.CanonicalArgs()), `{"shop":"A"}`)
 }
+
+func TestDenialsPointAtTheLikelyCause(t *testing.T) {
+	p := mustCompile(t, gatesPolicy)
+	_, unnamed := p.Service("")
+	for want, d := range map[string]*Denial{
+		"may be down":         p.Offer(request("pool/a", "read", ""), nil, announce()),
+		"List its tools":      p.Offer(request("pool/a", "read", ""), nil, announce("write")),
+		"No service is named": unnamed,
+	} {
+		if d == nil || !strings.Contains(d.Message, want) {
+			t.Errorf("got %v, want %q", d, want)
+		}
+	}
+}

@@ -29,6 +29,8 @@ func (p *Policy) Caller(id Identity) (*Entry, *Denial) {
 // Service runs check 2 and returns the service's entry.
 func (p *Policy) Service(name string) (*Entry, *Denial) {
 	switch e := p.entries[name]; {
+	case name == "":
+		return nil, Deny(ServiceNotRegistered, "No service is named. Name a tool as service/tool.")
 	case e == nil || !e.IsService():
 		return nil, Deny(ServiceNotRegistered, "No service %s is in the registry. Name a tool as service/tool.", quoted(name))
 	case !e.Enabled:
@@ -135,6 +137,8 @@ func (p *Policy) Offer(req *Request, ceiling Ceiling, a *Announcement) *Denial {
 // checkOffer is check 9.
 func (e *Entry) checkOffer(name string, plan *toolPlan, a *Announcement) (*announcedTool, *Denial) {
 	switch tool := a.byName[name]; {
+	case len(a.tools) == 0:
+		return nil, Deny(NotAdvertised, "%s does not offer %s, or any other tool for you. Its tool server may be down; `sidecar status` beside it says.", e.Name, quoted(name))
 	case tool == nil:
 		return nil, Deny(NotAdvertised, "%s does not offer %s. List its tools and use one of those.", e.Name, quoted(name))
 	case !e.Granted(name):

@@ -184,3 +184,10 @@ func TestTraceContextCrossesInMeta(t *testing.T) {
 	contains(t, got.Headers.Get("Traceparent"), trace)
 	contains(t, fmt.Sprint(got.Meta["traceparent"]), trace)
 }
+
+func TestAWrongPathIsToldTheRightOne(t *testing.T) {
+	t.Parallel()
+	r := before(t, newShop(mcpwire.LastHandshake))
+	host, _, _ := strings.Cut(r.url, "/mcp")
+	contains(t, post(t, host+"/sse", request("tools/list", "")).body, "served at /mcp")
+}

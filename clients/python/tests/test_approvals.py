@@ -68,3 +68,12 @@ def test_lists_every_page(ask, boss):
     listed = boss.approvals()
     assert asked <= {a.id for a in listed}
     assert [p.service for p in listed.problems] == ["depot"]
+
+
+def test_slips_are_named(boss):
+    with pytest.raises(TypeError, match="not its ID"):
+        boss.approve("shop.abc")
+    with pytest.raises(TypeError, match="not its ID"):
+        boss.reject("shop.abc", "FIN-7")
+    with pytest.raises(TypeError, match="number of seconds"):
+        boss.resume("shop.abc", wait="30s")

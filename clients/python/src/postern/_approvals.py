@@ -25,7 +25,7 @@ def approval(options: Options, approval_id: str) -> Steps[pb.Approval]:
 
 def approve(options: Options, shown: pb.Approval, *, remember: bool = False, comment: str = "") -> Steps[pb.Approval]:
     """Approve a call as it was shown. If it has changed since, that is denied with APPROVAL_CHANGED."""
-    if shown.abridged:
+    if _seen(shown).abridged:
         raise ValueError(f"the list left out the arguments of {shown.id}: read them with approval() first")
     return _judge(options, shown, pb.JudgeRequest(kind=pb.VERDICT_KIND_APPROVE, remember=remember, comment=comment))
 
@@ -49,7 +49,13 @@ def answer(options: Options, approval_id: str, text: str) -> Steps[pb.Approval]:
     return response.approval
 
 
+def _seen(shown: object) -> pb.Approval:
+    if not isinstance(shown, pb.Approval):
+        raise TypeError("a verdict takes the Approval that was shown, not its ID: read it with approval() first")
+    return shown
+
+
 def _judge(options: Options, shown: pb.Approval, verdict: pb.JudgeRequest) -> Steps[pb.Approval]:
-    verdict.MergeFrom(pb.JudgeRequest(user_token=options.get("user_token"), id=shown.id, digest=shown.digest))
+    verdict.MergeFrom(pb.JudgeRequest(user_token=options.get("user_token"), id=_seen(shown).id, digest=shown.digest))
     response = yield from rpc(options, "ApprovalService/Judge", verdict, pb.JudgeResponse)
     return response.approval

@@ -54,6 +54,8 @@ def call_options(options: Options, key: str = "") -> CallOptions:
 def duration(seconds: float | None) -> Duration | None:
     if seconds is None:
         return None
+    if not isinstance(seconds, int | float):
+        raise TypeError(f"a time is a number of seconds, such as 30, not {seconds!r}")
     result = Duration()
     result.FromNanoseconds(round(seconds * 1e9))
     return result
