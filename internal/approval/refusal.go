@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -44,10 +45,19 @@ func (r *record) pendingMessage() string {
 	var messages, approvers []string
 	for _, ask := range r.Asks {
 		if !r.met(ask) {
-			messages, approvers = append(messages, ask.Message), append(approvers, strings.Join(ask.Approvers, " or "))
+			messages, approvers = append(messages, ask.Message), append(approvers, r.awaited(ask))
 		}
 	}
 	return sentences("The call waits for approval by "+strings.Join(slices.Compact(approvers), ", and by "), sentences(messages...))
+}
+
+// awaited says who must still approve for a rule.
+func (r *record) awaited(ask Ask) string {
+	who := strings.Join(ask.Approvers, " or ")
+	if ask.Quorum > 1 {
+		return fmt.Sprintf("%s (%d of %d so far)", who, len(r.approvals(ask)), ask.Quorum)
+	}
+	return who
 }
 
 func (r *record) needsMessage() string {

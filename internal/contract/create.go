@@ -119,7 +119,7 @@ func (d *draft) authorize(tx *store.Tx, above chain) error {
 		return denial
 	}
 	d.Scope, d.ReadScope = cleaned(d.by.policy, d.Scope), cleaned(d.by.policy, d.ReadScope)
-	return invalid(cmp.Or(d.checkService(), d.checkForbidden()))
+	return invalid(cmp.Or(d.checkService(), d.checkSpelling("forbidden", d.Forbidden), d.checkSpelling("tools", d.Tools)))
 }
 
 // checkService refuses a misspelt deliverable, which would leave the real one unguarded.
@@ -136,16 +136,16 @@ func (d *draft) checkService() error {
 	return nil
 }
 
-// checkForbidden refuses a misspelt name, which would leave the real tool allowed.
-func (d *draft) checkForbidden() error {
-	for _, pattern := range d.Forbidden {
+// checkSpelling refuses a misspelt name, which would leave the real tool allowed, or out of the holder's reach.
+func (d *draft) checkSpelling(key string, patterns []string) error {
+	for _, pattern := range patterns {
 		service, name := call.SplitName(pattern)
 		entry := d.by.policy.Entry(service)
 		switch {
 		case service == "" && len(named(d.by.policy, []string{pattern})) == 0, service != "" && entry == nil:
-			return fmt.Errorf("%q in forbidden names no service of the registry", pattern)
+			return fmt.Errorf("%q in %s names no service of the registry", pattern, key)
 		case service == d.Service && !strings.HasSuffix(name, "*") && !d.serves(name) && !slices.Contains(entry.Grants, name):
-			return fmt.Errorf("%q in forbidden is no tool that %s grants; correct the name, or leave it out", pattern, service)
+			return fmt.Errorf("%q in %s is no tool that %s grants; correct the name, or leave it out", pattern, key, service)
 		}
 	}
 	return nil

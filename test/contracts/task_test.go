@@ -144,11 +144,12 @@ func TestTermsThatCouldNotWorkAreRefused(t *testing.T) {
 	onBoth(t, func(w *world) {
 		const task = `task: T, holder: worker, `
 		for terms, cause := range map[string]string{
-			task + `tools: []`:                                                         "needs a task, a holder and tools",
-			task + `tools: [read]`:                                                     "not a tool pattern",
-			task + `tools: [wiki/read]`:                                                "may not delegate",
-			task + `tools: [repo/*], deliverable: repo/mrege`:                          `does not serve "mrege"`,
-			task + `tools: [repo/*], requires: [repo/test]`:                            "no deliverable",
+			task + `tools: []`:                                "needs a task, a holder and tools",
+			task + `tools: [read]`:                            "not a tool pattern",
+			task + `tools: [repo/raed]`:                       "in tools is no tool that repo grants",
+			task + `tools: [wiki/read]`:                       "may not delegate",
+			task + `tools: [repo/*], deliverable: repo/mrege`: `does not serve "mrege"`,
+			task + `tools: [repo/*], requires: [repo/test]`:   "no deliverable",
 			task + `tools: [repo/merge], deliverable: repo/merge, requires: repo/test`: "could never call",
 			task + `tools: [repo/*], scope: {flie: [src/]}`:                            `"flie"`,
 			task + `tools: [repo/*], scope: {file: [../src]}`:                          "..",
