@@ -10,8 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc/metadata"
+
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/testbed"
+	"github.com/postern/postern/pkg/policy"
 	"github.com/postern/postern/test/console/scene"
 )
 
@@ -75,6 +78,14 @@ func TestArgumentsAreShownWholeAndAsText(t *testing.T) {
 	id = s.Ask(`{"shop":"north","amount":900,"many":[` + strings.Repeat("1,", 5000) + `"LAST"]}`)
 	b.get("inbox?id="+id).says("does not fit a table", `1,1,"LAST"]}`)
 	b.get("inbox?id=refunds.none").is(http.StatusNotFound).says("APPROVAL_NOT_FOUND", "refunds/issue_refund")
+}
+
+func TestForwardedHeadersAreShownWithTheArguments(t *testing.T) {
+	s := scene.New(t)
+	ctx := metadata.AppendToOutgoingContext(t.Context(), "x-tenant", "<b>other</b>")
+	_, err := s.Support.CallWith(ctx, "refunds/issue_refund", refund("north", 900), call.Options{})
+	id := testbed.Denied(t, err, policy.ApprovalPending).ApprovalID
+	enter(t, s.Console("lena")()).get("inbox?id=" + id).says(`x-tenant: "<b>other</b>"`).lacks("<b>other")
 }
 
 func TestTheInboxIsLivePagedAndOutlastsAService(t *testing.T) {

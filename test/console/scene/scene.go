@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/internal/fleet"
 	"github.com/postern/postern/internal/testbed"
 	"github.com/postern/postern/pkg/policy"
 )
@@ -37,7 +38,9 @@ func New(t testing.TB) *Scene {
 	s := &Scene{Bed: testbed.New(t, policyText), t: t}
 	s.Issuer = "http://" + s.Address("provider")
 	s.Tools = s.Bed.Tools(testbed.Echo("read_order", "issue_refund", "read_risk", "delete_order")...)
-	s.Refunds = s.Service("refunds", s.Tools)
+	refunds := fleet.Service("refunds", s.Tools.Upstream())
+	refunds.Serve["forward_headers"] = []string{"x-tenant"}
+	s.Refunds = s.Start(refunds)
 	s.Inventory = s.Service("inventory", s.Bed.Tools(testbed.Echo("find_part", "reserve", "ship")...))
 	s.Support = s.Agent("support")
 	return s
