@@ -66,7 +66,7 @@ func (v *reader) addCallers(access *pb.ServiceAccess, m *pb.DescribeAccessReques
 	for _, caller := range v.policy.Entries() {
 		scope := maps.Clone(caller.Scope)
 		maps.DeleteFunc(scope, func(name string, _ []string) bool { return dimensions[name] == nil })
-		if len(caller.Roles) == 0 || !v.Covers(scope) {
+		if len(caller.Roles) == 0 || !v.coversValues(scope) {
 			continue
 		}
 		row := &pb.CallerAccess{Name: caller.Name, Roles: caller.Roles}

@@ -92,10 +92,20 @@ func (v *reader) covers(scoped []byte) bool {
 	covered, known := v.covered[string(scoped)]
 	if !known {
 		var values policy.Scope
-		covered = json.Unmarshal(scoped, &values) == nil && v.Covers(values)
+		covered = json.Unmarshal(scoped, &values) == nil && v.coversValues(values)
 		v.covered[string(scoped)] = covered
 	}
 	return covered
+}
+
+// coversValues lets "*" cover even what nobody gets today, or a new `except` would hide the calls that led to it.
+func (v *reader) coversValues(values policy.Scope) bool {
+	for name, list := range values {
+		if !v.Covers(policy.Scope{name: {policy.Everything}}) && !v.Covers(policy.Scope{name: list}) {
+			return false
+		}
+	}
+	return true
 }
 
 func (v *reader) coversWhole(service string) bool {

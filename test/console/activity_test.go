@@ -78,6 +78,19 @@ func TestAuditorsSeeWhatTheirScopeCovers(t *testing.T) {
 	}
 }
 
+func TestANewExceptHidesNoPastCall(t *testing.T) {
+	s := scene.New(t)
+	testbed.Must(t, read(s, t, "south", "S-1", ""))
+	text, err := os.ReadFile(s.PolicyFile())
+	testbed.Must(t, err)
+	s.SetPolicy(string(text)+"dimensions: {shop: {kind: path, except: [south]}}\n", s.Refunds)
+	lena := enter(t, s.Console("lena")())
+	lena.until("activity", "records in log").says("S-1")
+	lena.until("activity", "1 allowed")
+	lena.get("access?agent=support&tool=refunds/read_order").says("support → refunds/read_order")
+	enter(t, s.Console("north-auditor")()).get("activity").lacks("S-1")
+}
+
 func TestExportHasEachRecordOfEachReplicaOnceAndNoFormula(t *testing.T) {
 	s := scene.New(t)
 	second := fleet.Service("refunds-2", s.Tools.Upstream())
