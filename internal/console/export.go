@@ -13,14 +13,15 @@ import (
 
 var exportColumns = []string{
 	"time", "log", "sequence", "kind", "event", "caller", "subject", "user", "tool", "decision", "reason", "rule", "risk", "count", "outcome",
-	"verdict", "approver", "rule_ref", "approval_id", "task", "call_id", "correlation_id", "args", "detail", "receipt",
+	"verdict", "approver", "rule_ref", "approval_id", "task", "call_id", "correlation_id", "args", "args_complete", "truncated", "detail", "receipt",
 }
 
 func (r *record) row() []string {
 	return []string{
 		r.Time.UTC().Format(time.RFC3339Nano), r.Position.Service, fmt.Sprint(r.Position.Sequence), string(r.Kind), r.Event, r.Caller, r.Subject,
 		r.User.ID, r.FullTool(), r.Decision, r.Reason, r.Rule, fmt.Sprint(r.Risk), fmt.Sprint(max(r.Count, 1)), r.Outcome, r.Verdict, r.Approver,
-		r.RuleRef, r.ApprovalID, r.Task, r.CallID, r.CorrelationID, string(r.Args), r.Detail, r.Position.String(),
+		r.RuleRef, r.ApprovalID, r.Task, r.CallID, r.CorrelationID, string(r.Args), fmt.Sprint(r.ArgsComplete), fmt.Sprint(r.Truncated),
+		r.Detail, r.Position.String(),
 	}
 }
 
@@ -64,7 +65,7 @@ func (c *Console) writeRecords(v *visit, s search, out *bufio.Writer) (gaps []st
 	return gaps
 }
 
-// writeRow quotes every cell, which encoding/csv does not, so that a spreadsheet that splits at semicolons finds no formula either.
+// writeRow quotes every cell, which encoding/csv does not.
 func writeRow(out *bufio.Writer, cells []string) {
 	quoted := make([]string, len(cells))
 	for i, cell := range cells {
@@ -73,11 +74,25 @@ func writeRow(out *bufio.Writer, cells []string) {
 	_, _ = out.WriteString(strings.Join(quoted, ",") + "\r\n") // if the browser has left, the next search fails
 }
 
-// inert keeps a spreadsheet from taking text for a formula.
+// inert keeps a spreadsheet from taking text for a formula. One that splits rows at semicolons does so
+// inside these quotes too, so a semicolon before a formula is spelled out, as JSON would have it.
 func inert(cell string) string {
-	cell = term.Line(cell)
-	if first, _ := utf8.DecodeRuneInString(strings.TrimLeft(cell, " ")); strings.ContainsRune("=+-@＝＋－＠", first) {
-		return "'" + cell
+	var b strings.Builder
+	for i, part := range strings.Split(term.Line(cell), ";") {
+		switch formula := startsFormula(part); {
+		case i == 0 && formula:
+			b.WriteString("'")
+		case formula:
+			b.WriteString(`\u003b`)
+		case i > 0:
+			b.WriteString(";")
+		}
+		b.WriteString(part)
 	}
-	return cell
+	return b.String()
+}
+
+func startsFormula(text string) bool {
+	first, _ := utf8.DecodeRuneInString(strings.TrimLeft(text, ` "`))
+	return strings.ContainsRune("=+-@＝＋－＠", first)
 }

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/fleet"
 	"github.com/postern/postern/internal/testbed"
@@ -89,6 +91,22 @@ func TestANewExceptHidesNoPastCall(t *testing.T) {
 	lena.until("activity", "1 allowed")
 	lena.get("access?agent=support&tool=refunds/read_order").says("support → refunds/read_order")
 	enter(t, s.Console("north-auditor")()).get("activity").lacks("S-1")
+}
+
+func TestExportHoldsNoFormulaWhereRowsAreSplitAtSemicolons(t *testing.T) {
+	s := scene.New(t)
+	testbed.Must(t, read(s, t, "north", "a;=1+1;b", `c;"@SUM(1);d`))
+	export := enter(t, s.Console("lena")()).get("activity.csv")
+	for cell := range strings.SplitSeq(export.html, ";") {
+		if strings.IndexAny(strings.TrimLeft(cell, `" `), "=+-@") == 0 {
+			t.Errorf("a cell would be %s", cell)
+		}
+	}
+	var args map[string]string
+	testbed.Must(t, json.Unmarshal([]byte(column(t, export, "args")[0]), &args))
+	if args["order"] != "a;=1+1;b" || column(t, export, "args_complete")[0] != "true" {
+		t.Errorf("the export is %s", export.html)
+	}
 }
 
 func TestExportHasEachRecordOfEachReplicaOnceAndNoFormula(t *testing.T) {
