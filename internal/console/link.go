@@ -71,7 +71,7 @@ func (l *links) enter(w http.ResponseWriter, r *http.Request) {
 		l.console.showDoor(w, r, http.StatusUnauthorized, door{Notice: "That link has been used, or has expired."})
 		return
 	}
-	l.console.sessions.begin(w, l.name, "", sessionLife)
+	l.console.sessions.begin(w, l.name, l.name, "", sessionLife)
 	http.Redirect(w, r, l.console.sessions.cookie.Path+"inbox", http.StatusSeeOther)
 }
 

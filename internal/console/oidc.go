@@ -92,7 +92,7 @@ func (l *login) finish(w http.ResponseWriter, r *http.Request) {
 	}
 	var names struct{ Name, Email string }
 	_ = token.Claims(&names) // they are only for show
-	l.console.sessions.begin(w, cmp.Or(names.Name, names.Email, token.Subject), raw, time.Until(token.Expiry))
+	l.console.sessions.begin(w, token.Subject, cmp.Or(names.Name, names.Email, token.Subject), raw, time.Until(token.Expiry))
 	http.Redirect(w, r, ownPage(attempt.Get("next")), http.StatusSeeOther)
 }
 

@@ -6,6 +6,8 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -14,12 +16,17 @@ import (
 const (
 	sessionLife = 8 * time.Hour
 	maxSessions = 4096
+	// One person's share. Everyone's requests go to a service over one connection, which has only so many streams.
+	maxSessionsEach, maxRequestsEach = 16, 32
 )
 
 // session is one signed-in browser. It lives only in memory.
 type session struct {
 	// Name is whom the page says that it acts as, and CSRF is in each of its forms.
 	Name, CSRF string
+	// person is the user's subject, and requests has a slot for each one under way in any of their sessions.
+	person   string
+	requests chan struct{}
 	// token is the user's, and empty only where the console acts as itself.
 	token string
 	// expires is by the wall clock, which goes on while a laptop sleeps.
@@ -32,6 +39,8 @@ type sessions struct {
 	ctx    context.Context
 	cookie http.Cookie
 	open   *lru.Cache[[sha256.Size]byte, *session]
+	// adding is held while a person's sessions are counted.
+	adding sync.Mutex
 }
 
 func newSessions(ctx context.Context, path string, secure bool) *sessions {
@@ -44,13 +53,31 @@ func newSessions(ctx context.Context, path string, secure bool) *sessions {
 }
 
 // begin signs a browser in, for at most sessionLife.
-func (s *sessions) begin(w http.ResponseWriter, name, token string, life time.Duration) {
-	begun := &session{Name: name, CSRF: rand.Text(), token: token, expires: time.Now().Add(min(life, sessionLife)).Round(0)}
+func (s *sessions) begin(w http.ResponseWriter, person, name, token string, life time.Duration) {
+	begun := &session{Name: name, CSRF: rand.Text(), person: person, token: token, expires: time.Now().Add(min(life, sessionLife)).Round(0)}
 	begun.ctx, begun.end = context.WithDeadline(s.ctx, begun.expires)
 	cookie := s.cookie
 	cookie.Value = rand.Text()
-	s.open.Add(sha256.Sum256([]byte(cookie.Value)), begun)
+	s.add(sha256.Sum256([]byte(cookie.Value)), begun)
 	http.SetCookie(w, &cookie)
+}
+
+// add makes room among the person's own sessions, so that signing in over and over signs nobody else out.
+func (s *sessions) add(key [sha256.Size]byte, begun *session) {
+	s.adding.Lock()
+	defer s.adding.Unlock()
+	begun.requests = make(chan struct{}, maxRequestsEach)
+	own := 1
+	for _, known := range slices.Backward(s.open.Keys()) {
+		if other, ok := s.open.Peek(known); ok && other.person == begun.person {
+			begun.requests = other.requests
+			if own++; own > maxSessionsEach {
+				s.open.Remove(known)
+			}
+		}
+	}
+	s.open.Add(key, begun)
+	context.AfterFunc(begun.ctx, func() { s.open.Remove(key) })
 }
 
 // of tries every cookie of the name, since a page on another port can add one.
@@ -77,8 +104,18 @@ func (c *Console) signedIn(serve func(*visit) error) http.HandlerFunc {
 		case r.Method == http.MethodPost && !same(r.PostForm.Get("csrf"), v.CSRF):
 			v.fail(mistake(http.StatusForbidden, "That form is not from this session, so nothing was done. Reload the page and try again."))
 		default:
-			v.fail(serve(v))
+			v.fail(v.withinShare(serve))
 		}
+	}
+}
+
+func (v *visit) withinShare(serve func(*visit) error) error {
+	select {
+	case v.requests <- struct{}{}:
+		defer func() { <-v.requests }()
+		return serve(v)
+	default:
+		return mistake(http.StatusTooManyRequests, "You have %d requests under way, so nothing was done. Close some pages and try again.", maxRequestsEach)
 	}
 }
 

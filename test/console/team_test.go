@@ -128,3 +128,32 @@ func TestSigningInFailsOrEndsWithTheToken(t *testing.T) {
 	})
 	testbed.Eventually(t, "the session ends", func() bool { return b.get("inbox").StatusCode == http.StatusUnauthorized })
 }
+
+func TestOnePersonCannotUseUpTheConsole(t *testing.T) {
+	s := newTeam(t)
+	as := func(user string) *browser {
+		b, _ := s.signIn("", func(token *devca.Token) { token.User = user })
+		return b
+	}
+	mei, first := as("mei"), as("busy")
+	var busy *browser
+	for range 16 {
+		busy = as("busy")
+	}
+	first.get("inbox").is(http.StatusUnauthorized)
+	another := as("busy")
+
+	var streams []*http.Response
+	testbed.Eventually(t, "a stream is refused", func() bool {
+		stream, err := busy.Do(busy.request(http.MethodGet, "events", nil)) //nolint:bodyclose // below
+		testbed.Must(t, err)
+		streams = append(streams, stream)
+		return stream.StatusCode == http.StatusTooManyRequests
+	})
+	another.get("inbox").is(http.StatusTooManyRequests)
+	mei.get("inbox").is(http.StatusOK)
+	for _, stream := range streams {
+		stream.Body.Close()
+	}
+	another.until("inbox", "Nothing is waiting")
+}
