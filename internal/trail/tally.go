@@ -88,9 +88,11 @@ func (t *tally) goBack(ctx context.Context, dir string, before uint64) error {
 		batch, err := audit.Newest(dir, counted(), before, tallyBatch)
 		var from time.Time
 		for _, e := range batch {
-			size, before, from = t.add(e), e.Sequence, e.Time
+			if size, before, from = t.add(e), e.Sequence, e.Time; size >= tallyBytes/2 {
+				break
+			}
 		}
-		if len(batch) < tallyBatch {
+		if len(batch) < tallyBatch && size < tallyBytes/2 {
 			from = time.Time{}
 		}
 		t.mu.Lock()
