@@ -90,11 +90,13 @@ func TestALogVerifiesOnlyAgainstItsSignersRoots(t *testing.T) {
 	rootsOf := func(s *authn.Source) []*x509.Certificate {
 		return must(s.Bundles().GetX509BundleForTrustDomain(must(s.SVID()).ID.TrustDomain())).X509Authorities()
 	}
-	if check := verify(dir, rootsOf(signer)); check.GetState() != pb.LogState_LOG_STATE_VERIFIED {
-		t.Errorf("with its own roots: %v", check)
+	own := verify(dir, rootsOf(signer))
+	if own.GetState() != pb.LogState_LOG_STATE_VERIFIED {
+		t.Errorf("with its own roots: %v", own)
 	}
 	for _, roots := range [][]*x509.Certificate{rootsOf(newIdentity(t)), nil} {
-		if check := verify(dir, roots); check.GetState() != pb.LogState_LOG_STATE_SIGNER_UNKNOWN {
+		if check := verify(dir, roots); check.GetState() != pb.LogState_LOG_STATE_SIGNER_UNKNOWN ||
+			check.GetRecords() != own.GetRecords() || len(check.GetFindings()) > 0 {
 			t.Errorf("with %d other roots: %v", len(roots), check)
 		}
 	}

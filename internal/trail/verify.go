@@ -73,8 +73,13 @@ func (c *checker) startIfDue() <-chan struct{} {
 // verify tells a log that is damaged from one whose signers the roots do not vouch for.
 func verify(dir string, roots []*x509.Certificate) *pb.LogCheck {
 	check := verifyAgainst(dir, roots)
-	if len(roots) == 0 && check.GetState() == pb.LogState_LOG_STATE_VERIFIED ||
-		check.GetState() == pb.LogState_LOG_STATE_BROKEN && verifyAgainst(dir, nil).GetState() == pb.LogState_LOG_STATE_VERIFIED {
+	if len(roots) > 0 {
+		if check.GetState() == pb.LogState_LOG_STATE_VERIFIED {
+			return check
+		}
+		check = verifyAgainst(dir, nil) // the first pass stopped at the first unknown signer
+	}
+	if check.GetState() == pb.LogState_LOG_STATE_VERIFIED {
 		check.State = pb.LogState_LOG_STATE_SIGNER_UNKNOWN
 	}
 	return check
