@@ -32,13 +32,11 @@ func (g *Inbound) Auditor(ctx context.Context, userToken string) (*policy.Approv
 func (g *Inbound) Catalog() *call.Catalog { return g.view(g.Policy()).catalog }
 
 // AuditedServices names the enabled services that this sidecar audits or, for a relay, that anyone does.
+// An unregistered sidecar gets those too, so that each refusal says why it sees nothing.
 func (g *Outbound) AuditedServices() (names []string) {
 	p := g.Policy()
 	own := p.EntryFor(g.Identity.Self().Subject())
-	if own == nil {
-		return nil
-	}
-	held := func(role string) bool { return own.RelaysApprovals != "" || slices.Contains(own.Roles, role) }
+	held := func(role string) bool { return own == nil || own.RelaysApprovals != "" || slices.Contains(own.Roles, role) }
 	for _, service := range p.Services() {
 		if service.Enabled && slices.ContainsFunc(service.Auditors, held) {
 			names = append(names, service.Name)

@@ -70,6 +70,7 @@ func TestAuditorsSeeWhatTheirScopeCovers(t *testing.T) {
 	outsider.get("activity").says("You audit no service")
 	outsider.get("activity?service=refunds").says("You are not an auditor of refunds").lacks("N-1")
 	outsider.get("access").says("You audit no service")
+	enter(t, s.Console("stranger")()).get("activity").says("CALLER_NOT_REGISTERED")
 	api := pb.NewAuditServiceClient(s.Direct("support", s.Refunds).Conn)
 	_, listed := api.ListRecords(t.Context(), &pb.ListRecordsRequest{})
 	_, counted := api.CountDecisions(t.Context(), &pb.CountDecisionsRequest{})
