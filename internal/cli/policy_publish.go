@@ -47,8 +47,8 @@ func policyPublishCommand() *cobra.Command {
 		Example: `  sidecar policy publish policy.yaml cases.yaml --configmap postern/policy --dry-run
   sidecar policy publish policy.yaml cases.yaml --configmap postern/policy --if-match sha256:…`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.ifMatch == "" && !o.dryRun {
-				return usagef("give --if-match with the version that this replaces, which --dry-run prints, or %q for the first", policysource.NoVersion)
+			if err := o.checkIfMatch(); err != nil {
+				return err
 			}
 			next, passed, err := provePolicy(cmd, args[0], args[1:])
 			if err != nil {
@@ -70,6 +70,17 @@ func policyPublishCommand() *cobra.Command {
 	flags.StringVar(&o.context, "context", "", "the `NAME` of the kubeconfig's context (default its current one)")
 	_ = cmd.MarkFlagRequired("configmap") // it fails only for an unknown flag
 	return cmd
+}
+
+// checkIfMatch keeps a mistyped version from reading as someone else's publish.
+func (o publishOptions) checkIfMatch() error {
+	switch {
+	case o.ifMatch == "" && !o.dryRun:
+		return usagef("give --if-match with the version that this replaces, which --dry-run prints, or %q for the first", policysource.NoVersion)
+	case o.ifMatch != "" && !policysource.IsVersion(o.ifMatch):
+		return usagef("%q is not a version; give --if-match sha256: and all 64 digits, as --dry-run prints them, or %q", o.ifMatch, policysource.NoVersion)
+	}
+	return nil
 }
 
 // provePolicy reads the policy once, so that what is published is what was tested.

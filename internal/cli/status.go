@@ -49,8 +49,11 @@ func dialConfigured(ctx context.Context, file string) (*grpc.ClientConn, func(),
 	if err != nil {
 		return nil, nil, err
 	}
-	if c.Agent != nil {
+	if c.Agent != nil && c.Agent.Listen != "" {
 		return (&connection{addr: c.Agent.Listen}).open(ctx)
+	}
+	if c.Serve == nil {
+		return nil, nil, fmt.Errorf("%s has only agent.mcp, which gives no status; add agent.listen, and restart the sidecar", file)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // a SPIFFE agent that is down may be the very fault
 	defer cancel()
@@ -73,7 +76,7 @@ func dialConfigured(ctx context.Context, file string) (*grpc.ClientConn, func(),
 func printStatus(cmd *cobra.Command, conn *grpc.ClientConn, _ []string) error {
 	s, err := pb.NewStatusServiceClient(conn).GetStatus(cmd.Context(), &pb.GetStatusRequest{})
 	if err != nil {
-		return fmt.Errorf("the sidecar did not give its status: %w", wire.ParseStatus(err))
+		return fmt.Errorf("the sidecar did not give its status: %w; check that it is running, and read its log", wire.ParseStatus(err))
 	}
 	addRemedies(s)
 	if wantsJSON(cmd) {
@@ -97,7 +100,9 @@ var remedies = map[string]string{
 
 func addRemedies(s *pb.GetStatusResponse) {
 	for _, problem := range s.GetProblems() {
-		if remedy, needed := remedies[problem.GetPart()]; needed {
+		if problem.GetPart() == "store" && s.GetName() == "" {
+			problem.Message += "; a store goes by its sidecar's name, so it opens once the registry has one"
+		} else if remedy, needed := remedies[problem.GetPart()]; needed {
 			problem.Message += "; " + remedy
 		}
 	}

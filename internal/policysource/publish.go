@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 
 	"github.com/postern/postern/internal/kube"
 	"github.com/postern/postern/pkg/policy"
@@ -19,6 +20,11 @@ type Edition struct {
 	// Files and Policy are nil if there is no valid policy.
 	Files  []policy.File
 	Policy *policy.Policy
+}
+
+// IsVersion reports whether text has the form of an Edition's Version.
+func IsVersion(text string) bool {
+	return text == NoVersion || regexp.MustCompile(`^(sha256:[0-9a-f]{64}|invalid:.+)$`).MatchString(text)
 }
 
 // NewEdition compiles files.

@@ -58,4 +58,26 @@ func TestSlipsOnTheCommandLine(t *testing.T) {
 	expect(t, bed.CLI("audit", "verify", "policy.yaml"), 2, "a log is a whole directory")
 	expect(t, bed.CLI("certs", "issue", "weekly", "--ttl", "7d"), 0, "Issued")
 	expect(t, bed.CLI("certs", "token", "u", "--ttl", "0"), 2, "must be positive")
+	for _, mistyped := range []string{strings.Repeat("a", 64), "sha256:e66e532737e5"} {
+		expect(t, bed.CLI("policy", "publish", "policy.yaml", "--configmap", "postern/policy", "--if-match", mistyped), 2, "is not a version")
+	}
+}
+
+func TestStatusOfAFileNeverAsksAnotherSidecar(t *testing.T) {
+	p := newPair(t, shopPolicy)
+	settings, err := os.ReadFile(p.shop.ConfigFile())
+	testbed.Must(t, err)
+	file := filepath.Join(filepath.Dir(p.shop.ConfigFile()), "mcp.yaml")
+	const onlyMCP = "agent: {mcp: 'unix:mcp.sock'}\n"
+
+	testbed.Must(t, os.WriteFile(file, append(settings, onlyMCP...), 0o600))
+	expect(t, p.CLI("status", "-c", file), 0, "shop, ready")
+	testbed.Must(t, os.WriteFile(file, []byte("identity: {dir: certs}\npolicy: policy.yaml\n"+onlyMCP), 0o600))
+	expect(t, p.CLI("status", "-c", file), 1, "add agent.listen")
+}
+
+func TestStatusOfAStoppedService(t *testing.T) {
+	p := newPair(t, shopPolicy)
+	testbed.Must(t, p.shop.Stop())
+	expect(t, p.CLI("status", "-c", p.shop.ConfigFile()), 1, "check that it is running")
 }
