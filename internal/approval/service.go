@@ -185,8 +185,10 @@ func (v *verdict) problem() string {
 		return "A rejection needs a rule_ref: the rule or standard that the call breaks"
 	case v.Remember && v.Kind != approve:
 		return "Only an approval can be remembered"
-	case (v.Kind == needInfo) != (len(needs) > 0):
-		return "Need-info, and no other verdict, lists what is needed: questions, tools or both"
+	case v.Kind == needInfo && len(needs) == 0:
+		return "Say what is needed: questions, tools or both"
+	case v.Kind != needInfo && len(needs) > 0:
+		return "Only need-info lists what is needed"
 	case slices.ContainsFunc(needs, func(need string) bool { return strings.TrimSpace(need) == "" }):
 		return "Something that is needed is blank"
 	case len(needs) > maxNeeds || len(v.Comment)+len(v.RuleRef)+len(strings.Join(needs, "")) > maxVerdictText:
