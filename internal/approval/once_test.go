@@ -193,7 +193,7 @@ func TestCapsHoldOneCallerAndEndWithCleanUp(t *testing.T) {
 }
 
 func TestAChainOfReplacedApprovalsIsBounded(t *testing.T) {
-	onBoth(t, func(t *testing.T, g *rig) {
+	onBoth(t, func(_ *testing.T, g *rig) {
 		first := g.begin(keyed(newCall("agent", "refund", small), "k")).ApprovalID
 		var newest string
 		for i := range maxReplaced + 1 {

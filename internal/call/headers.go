@@ -21,18 +21,25 @@ const (
 
 // settings holds a parser for each header that a caller may set on a call.
 var settings = map[string]func(c *Call, value string) error{
-	HeaderService:            func(c *Call, v string) error { c.Service = v; return nil },
-	HeaderApprovalID:         func(c *Call, v string) error { c.Approval = v; return nil },
-	"postern-user-token":     func(c *Call, v string) error { c.UserToken = v; return nil },
-	"postern-session":        func(c *Call, v string) error { c.Session = v; return nil },
-	"postern-intent":         func(c *Call, v string) error { c.Intent = v; return nil },
-	"postern-task":           func(c *Call, v string) error { c.Task = v; return nil },
-	"postern-key":            func(c *Call, v string) error { c.Key = v; return nil },
-	"postern-correlation-id": func(c *Call, v string) error { c.CorrelationID = v; return nil },
+	HeaderService:            text(func(c *Call) *string { return &c.Service }),
+	HeaderApprovalID:         text(func(c *Call) *string { return &c.Approval }),
+	"postern-user-token":     text(func(c *Call) *string { return &c.UserToken }),
+	"postern-session":        text(func(c *Call) *string { return &c.Session }),
+	"postern-intent":         text(func(c *Call) *string { return &c.Intent }),
+	"postern-task":           text(func(c *Call) *string { return &c.Task }),
+	"postern-key":            text(func(c *Call) *string { return &c.Key }),
+	"postern-correlation-id": text(func(c *Call) *string { return &c.CorrelationID }),
 	"postern-confidence":     func(c *Call, v string) (err error) { c.Confidence, err = strconv.ParseFloat(v, 64); return },
 	"postern-wait":           func(c *Call, v string) (err error) { c.Wait, err = time.ParseDuration(v); return },
 	"postern-read-only":      func(c *Call, v string) error { return turnOn(&c.ReadOnly, v) },
 	"postern-dont-ask":       func(c *Call, v string) error { return turnOn(&c.DontAsk, v) },
+}
+
+func text(field func(*Call) *string) func(*Call, string) error {
+	return func(c *Call, value string) error {
+		*field(c) = value
+		return nil
+	}
 }
 
 // turnOn never turns a restriction off, whatever source set it first.

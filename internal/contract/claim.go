@@ -151,7 +151,7 @@ func (l *Ledger) honour(tx *store.Tx, d policy.Dimension, c claim) error {
 		return err
 	}
 	if _, shutOut := l.policy().Caller(r.Issuer); shutOut != nil {
-		return nil
+		return nil //nolint:nilerr // the contract of an issuer who is shut out reserves nothing
 	}
 	return policy.Deny(policy.WriteConflict, "The %s %q overlaps what another task has reserved. Wait until that task ends, or work elsewhere.", d.Name, c.value).
 		Because("reserved by the task %q of %s (%s)", r.Task, r.Holder, r.id)

@@ -46,12 +46,13 @@ type Tools interface {
 // Inbound is the gate on the serving side.
 type Inbound struct {
 	Parts
-	service  Service
-	latest   atomic.Pointer[view]
-	deriving sync.Mutex
-	inFlight inFlight
-	rates    rates
-	stale    *staleResults
+	service    Service
+	latest     atomic.Pointer[view]
+	deriving   sync.Mutex
+	inFlight   inFlight
+	rates      rates
+	stale      *staleResults
+	replayData replayEncoder
 }
 
 // NewInbound returns the gate of a service.

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/pkg/audit"
 	"github.com/postern/postern/pkg/policy"
@@ -24,7 +22,7 @@ func (a *arrival) evidence(decision string) audit.Record {
 	}
 	r.Args, r.Facts, r.ArgsComplete, r.Rule, r.Risk = e.Args, e.Facts, e.Complete, a.decision.Rule, a.decision.Risk
 	if len(e.Gaps.Withheld) > 0 || a.request.Contract != nil {
-		r.Data, _ = json.Marshal(&replayData{e.Gaps, withoutClaims(a.request.Contract)}) // it has valid strings only
+		r.Data = a.inbound.replayData.encode(e.Gaps, a.request.Contract)
 	}
 	return r
 }
@@ -35,26 +33,6 @@ func (a *arrival) loggedScope() []byte {
 		a.scoped = a.admitted.LoggedScope()
 	}
 	return a.scoped
-}
-
-// replayData is what `policy replay` needs beside a record's own fields.
-type replayData struct {
-	Gaps     policy.Gaps      `json:"gaps,omitzero"`
-	Contract *policy.Contract `json:"contract,omitzero"`
-}
-
-// withoutClaims returns a contract chain less its goals and its users' claims, which are not for the log.
-func withoutClaims(c *policy.Contract) *policy.Contract {
-	if c == nil {
-		return nil
-	}
-	kept := *c
-	kept.Goal, kept.Parent = "", withoutClaims(c.Parent)
-	if c.User != nil {
-		user := *c.User
-		user.Claims, kept.User = nil, &user
-	}
-	return &kept
 }
 
 // refuse records the denial of a call from a registered caller, with its evidence.

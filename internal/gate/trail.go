@@ -36,7 +36,9 @@ func (g *Inbound) Catalog() *call.Catalog { return g.view(g.Policy()).catalog }
 func (g *Outbound) AuditedServices() (names []string) {
 	p := g.Policy()
 	own := p.EntryFor(g.Identity.Self().Subject())
-	held := func(role string) bool { return own == nil || own.RelaysApprovals != "" || slices.Contains(own.Roles, role) }
+	held := func(role string) bool {
+		return own == nil || own.RelaysApprovals != "" || slices.Contains(own.Roles, role)
+	}
 	for _, service := range p.Services() {
 		if service.Enabled && slices.ContainsFunc(service.Auditors, held) {
 			names = append(names, service.Name)

@@ -110,6 +110,6 @@ func (l *Link) retire() {
 
 func (l *Link) closeIfDone() {
 	if l.users == 0 && l.retired.Load() {
-		go l.conn.Close() //nolint:errcheck // fails only if closed already
+		go l.conn.Close()
 	}
 }

@@ -27,7 +27,7 @@ func (s *Sidecar) Records(kind audit.Kind) []audit.Record {
 	var records []audit.Record
 	for entry, err := range audit.Read(s.AuditDir(), audit.Filter{}) {
 		Must(s.t, err)
-		if entry.Record.Kind == kind {
+		if entry.Kind == kind {
 			records = append(records, entry.Record)
 		}
 	}

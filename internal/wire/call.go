@@ -4,6 +4,7 @@ package wire
 
 import (
 	"strings"
+	"unsafe"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -39,10 +40,17 @@ func ParseOptions(m *pb.CallOptions) call.Options {
 	}
 }
 
+// ParseCall decodes a caller's request, less its claim to have been verified.
+func ParseCall(m *pb.CallToolRequest) *call.Call {
+	c := &call.Call{Args: bytesOf(m.GetArgumentsJson()), Options: ParseOptions(m.GetOptions())}
+	c.Service, c.Tool = call.SplitName(m.GetTool())
+	return c
+}
+
 // ToolRequest encodes c for a tool server, which never sees the user's token.
 func ToolRequest(c *call.Call) *pb.CallToolRequest {
 	m := &pb.CallToolRequest{
-		Tool: c.Tool, ArgumentsJson: string(c.Args),
+		Tool: c.Tool, ArgumentsJson: textOf(c.Args),
 		Options: Options(call.Options{Session: c.Session, Task: c.Task, Key: c.Key, CorrelationID: c.CorrelationID}),
 	}
 	if v := c.Verified; v != nil {
@@ -56,7 +64,7 @@ func ToolRequest(c *call.Call) *pb.CallToolRequest {
 
 // Result encodes r for a caller.
 func Result(r *call.Result) *pb.CallToolResponse {
-	m := &pb.CallToolResponse{ResultJson: string(r.Structured), IsError: r.IsError, Degraded: r.Degraded, Receipt: receipt(r.Receipt)}
+	m := &pb.CallToolResponse{ResultJson: textOf(r.Structured), IsError: r.IsError, Degraded: r.Degraded, Receipt: receipt(r.Receipt)}
 	for _, block := range r.Content {
 		m.ContentJson = append(m.ContentJson, string(block))
 	}
@@ -103,9 +111,14 @@ func parseReceipt(m *pb.Receipt) audit.Receipt {
 // valid makes s fit for a protobuf string, which must be UTF-8.
 func valid(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
-func bytesOf(s string) []byte {
-	if s == "" {
+// JSON is a string in messages and bytes in the pipeline, where nothing changes
+// it in place. These two share its memory, which spares a call four copies.
+
+func textOf(json []byte) string { return unsafe.String(unsafe.SliceData(json), len(json)) }
+
+func bytesOf(json string) []byte {
+	if json == "" {
 		return nil
 	}
-	return []byte(s)
+	return unsafe.Slice(unsafe.StringData(json), len(json))
 }

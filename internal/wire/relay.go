@@ -30,22 +30,22 @@ func ParseRelayCall(m *pb.RelayRequest) *call.Call {
 func RelayEvent(e call.Event) *pb.RelayResponse {
 	switch {
 	case e.Progress != nil:
-		return &pb.RelayResponse{Kind: &pb.RelayResponse_Progress{Progress: Progress(e.Progress)}}
+		return &pb.RelayResponse{Progress: Progress(e.Progress)}
 	case e.Message != nil:
-		return &pb.RelayResponse{Kind: &pb.RelayResponse_Message{Message: e.Message}}
+		return &pb.RelayResponse{Message: e.Message}
 	}
-	return &pb.RelayResponse{Kind: &pb.RelayResponse_Headers{Headers: &pb.RelayHeaders{Headers: headers(e.Headers)}}}
+	return &pb.RelayResponse{Headers: &pb.RelayHeaders{Headers: headers(e.Headers)}}
 }
 
 // ParseRelayEvent decodes m, and reports false if m is the end of the call.
 func ParseRelayEvent(m *pb.RelayResponse) (call.Event, bool) {
-	switch kind := m.GetKind().(type) {
-	case *pb.RelayResponse_Progress:
-		return call.Event{Progress: ParseProgress(kind.Progress)}, true
-	case *pb.RelayResponse_Message:
-		return call.Event{Message: kind.Message}, true
-	case *pb.RelayResponse_Headers:
-		if h := parseHeaders(kind.Headers.GetHeaders()); h != nil {
+	switch {
+	case m.GetProgress() != nil:
+		return call.Event{Progress: ParseProgress(m.GetProgress())}, true
+	case m.GetMessage() != nil:
+		return call.Event{Message: m.GetMessage()}, true
+	case m.GetHeaders() != nil:
+		if h := parseHeaders(m.GetHeaders().GetHeaders()); h != nil {
 			return call.Event{Headers: h}, true
 		}
 		return call.Event{Headers: call.Headers{}}, true
@@ -56,22 +56,22 @@ func ParseRelayEvent(m *pb.RelayResponse) (call.Event, bool) {
 // RelayEnd encodes what a Handler's Call returned.
 func RelayEnd(r *call.Result, err error) *pb.RelayResponse {
 	if err == nil {
-		return &pb.RelayResponse{Kind: &pb.RelayResponse_Result{Result: &pb.RelayResult{
+		return &pb.RelayResponse{Result: &pb.RelayResult{
 			Structured: r.Structured, Content: r.Content, IsError: r.IsError, Degraded: r.Degraded,
 			Receipt: receipt(r.Receipt), Trailers: headers(r.Trailers),
-		}}}
+		}}
 	}
 	if d, ok := errors.AsType[*call.Denial](err); ok {
-		return &pb.RelayResponse{Kind: &pb.RelayResponse_Denial{Denial: &pb.RelayDenial{
+		return &pb.RelayResponse{Denial: &pb.RelayDenial{
 			Reason: string(d.Reason), Rule: d.Rule, Message: valid(d.Message), Executed: d.Executed,
 			ApprovalId: d.ApprovalID, Receipt: receipt(d.Receipt),
-		}}}
+		}}
 	}
 	f := call.AsFailure(err)
-	return &pb.RelayResponse{Kind: &pb.RelayResponse_Failure{Failure: &pb.RelayFailure{
+	return &pb.RelayResponse{Failure: &pb.RelayFailure{
 		Code: uint32(f.Code), Message: valid(f.Message), Details: f.Details, Answered: f.Answered,
 		Receipt: receipt(f.Receipt), Trailers: headers(f.Trailers),
-	}}}
+	}}
 }
 
 // ParseRelayEnd is the reverse of RelayEnd.

@@ -42,14 +42,14 @@ func TestACrashNeverOverspends(t *testing.T) {
 
 func TestAContractFailsAndItsIssuerSeesWhy(t *testing.T) {
 	onBoth(t, func(w *world) {
-		t, helper := w.t, w.as("helper", w.repo)
+		t := w.t
 		w.lead.issue(`task: T, holder: worker, tools: [repo/*], scope: {file: [src/]}, max_failures: 2`)
 		w.worker.issue(`task: S, parent: T, holder: helper, tools: [repo/*]`)
 		w.worker.on("T").refused(policy.OutOfScope, "edit", "docs/a") // a denial is no failure
 		contains(t, w.worker.on("T").do("test", "fail").Error(), "red")
 		w.crash()
 		equal(t, w.lead.state("T"), "open")
-		helper = w.as("helper", w.repo)
+		helper := w.as("helper", w.repo)
 		contains(t, helper.on("S").do("test", "fail").Error(), "red")
 		w.worker.on("T").refused(policy.ContractInvalid, "read", "src/a")
 		helper.on("S").refused(policy.ContractInvalid, "read", "src/a")

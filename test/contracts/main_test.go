@@ -206,9 +206,9 @@ func (p party) must(tool string, files ...string) {
 	testbed.Must(p.t, p.do(tool, files...))
 }
 
-func (p party) refused(reason policy.Reason, tool string, files ...string) *call.Denial {
+func (p party) refused(reason policy.Reason, tool string, files ...string) call.Denial {
 	p.t.Helper()
-	return testbed.Denied(p.t, p.do(tool, files...), reason)
+	return *testbed.Denied(p.t, p.do(tool, files...), reason)
 }
 
 var patiently = grpc.WaitForReady(true)

@@ -28,11 +28,11 @@ func (s *toolService) ListTools(ctx context.Context, r *pb.ListToolsRequest) (*p
 }
 
 func (s *toolService) CallTool(ctx context.Context, r *pb.CallToolRequest) (*pb.CallToolResponse, error) {
-	return s.run(ctx, decode(r))
+	return s.run(ctx, wire.ParseCall(r))
 }
 
 func (s *toolService) StreamCall(r *pb.StreamCallRequest, stream pb.ToolService_StreamCallServer) error {
-	c := decode(r.GetCall())
+	c := wire.ParseCall(r.GetCall())
 	c.Emit = func(e call.Event) error {
 		if e.Progress == nil {
 			return nil
@@ -90,12 +90,6 @@ func claimsIn(r *pb.DiscoverRequest, service string) (*call.Catalog, error) {
 		return nil, err
 	}
 	return card.Claims(service), nil
-}
-
-func decode(r *pb.CallToolRequest) *call.Call {
-	c := &call.Call{Args: []byte(r.GetArgumentsJson()), Options: wire.ParseOptions(r.GetOptions())}
-	c.Service, c.Tool = call.SplitName(r.GetTool())
-	return c
 }
 
 func (s *toolService) run(ctx context.Context, c *call.Call) (*pb.CallToolResponse, error) {

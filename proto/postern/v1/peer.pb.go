@@ -262,17 +262,16 @@ func (x *RelayRequest) GetWantsEvents() bool {
 }
 
 // RelayResponse is an event of a call, or its end: a result, denial or failure.
+// Exactly one field is set; a oneof would cost each call an allocation and reflection.
 type RelayResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Kind:
-	//
-	//	*RelayResponse_Result
-	//	*RelayResponse_Denial
-	//	*RelayResponse_Failure
-	//	*RelayResponse_Progress
-	//	*RelayResponse_Message
-	//	*RelayResponse_Headers
-	Kind          isRelayResponse_Kind `protobuf_oneof:"kind"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Result   *RelayResult           `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	Denial   *RelayDenial           `protobuf:"bytes,2,opt,name=denial,proto3" json:"denial,omitempty"`
+	Failure  *RelayFailure          `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	Progress *Progress              `protobuf:"bytes,4,opt,name=progress,proto3" json:"progress,omitempty"`
+	// One message of a server stream, as JSON.
+	Message       []byte        `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	Headers       *RelayHeaders `protobuf:"bytes,6,opt,name=headers,proto3" json:"headers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,107 +306,47 @@ func (*RelayResponse) Descriptor() ([]byte, []int) {
 	return file_postern_v1_peer_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *RelayResponse) GetKind() isRelayResponse_Kind {
-	if x != nil {
-		return x.Kind
-	}
-	return nil
-}
-
 func (x *RelayResponse) GetResult() *RelayResult {
 	if x != nil {
-		if x, ok := x.Kind.(*RelayResponse_Result); ok {
-			return x.Result
-		}
+		return x.Result
 	}
 	return nil
 }
 
 func (x *RelayResponse) GetDenial() *RelayDenial {
 	if x != nil {
-		if x, ok := x.Kind.(*RelayResponse_Denial); ok {
-			return x.Denial
-		}
+		return x.Denial
 	}
 	return nil
 }
 
 func (x *RelayResponse) GetFailure() *RelayFailure {
 	if x != nil {
-		if x, ok := x.Kind.(*RelayResponse_Failure); ok {
-			return x.Failure
-		}
+		return x.Failure
 	}
 	return nil
 }
 
 func (x *RelayResponse) GetProgress() *Progress {
 	if x != nil {
-		if x, ok := x.Kind.(*RelayResponse_Progress); ok {
-			return x.Progress
-		}
+		return x.Progress
 	}
 	return nil
 }
 
 func (x *RelayResponse) GetMessage() []byte {
 	if x != nil {
-		if x, ok := x.Kind.(*RelayResponse_Message); ok {
-			return x.Message
-		}
+		return x.Message
 	}
 	return nil
 }
 
 func (x *RelayResponse) GetHeaders() *RelayHeaders {
 	if x != nil {
-		if x, ok := x.Kind.(*RelayResponse_Headers); ok {
-			return x.Headers
-		}
+		return x.Headers
 	}
 	return nil
 }
-
-type isRelayResponse_Kind interface {
-	isRelayResponse_Kind()
-}
-
-type RelayResponse_Result struct {
-	Result *RelayResult `protobuf:"bytes,1,opt,name=result,proto3,oneof"`
-}
-
-type RelayResponse_Denial struct {
-	Denial *RelayDenial `protobuf:"bytes,2,opt,name=denial,proto3,oneof"`
-}
-
-type RelayResponse_Failure struct {
-	Failure *RelayFailure `protobuf:"bytes,3,opt,name=failure,proto3,oneof"`
-}
-
-type RelayResponse_Progress struct {
-	Progress *Progress `protobuf:"bytes,4,opt,name=progress,proto3,oneof"`
-}
-
-type RelayResponse_Message struct {
-	// One message of a server stream, as JSON.
-	Message []byte `protobuf:"bytes,5,opt,name=message,proto3,oneof"`
-}
-
-type RelayResponse_Headers struct {
-	Headers *RelayHeaders `protobuf:"bytes,6,opt,name=headers,proto3,oneof"`
-}
-
-func (*RelayResponse_Result) isRelayResponse_Kind() {}
-
-func (*RelayResponse_Denial) isRelayResponse_Kind() {}
-
-func (*RelayResponse_Failure) isRelayResponse_Kind() {}
-
-func (*RelayResponse_Progress) isRelayResponse_Kind() {}
-
-func (*RelayResponse_Message) isRelayResponse_Kind() {}
-
-func (*RelayResponse_Headers) isRelayResponse_Kind() {}
 
 // RelayResult is a tool's result.
 type RelayResult struct {
@@ -788,15 +727,14 @@ const file_postern_v1_peer_proto_rawDesc = "" +
 	"\aheaders\x18\b \x03(\v2\x12.postern.v1.HeaderR\aheaders\x12%\n" +
 	"\x0eclient_streams\x18\t \x01(\bR\rclientStreams\x12!\n" +
 	"\fwants_events\x18\n" +
-	" \x01(\bR\vwantsEvents\"\xb9\x02\n" +
-	"\rRelayResponse\x121\n" +
-	"\x06result\x18\x01 \x01(\v2\x17.postern.v1.RelayResultH\x00R\x06result\x121\n" +
-	"\x06denial\x18\x02 \x01(\v2\x17.postern.v1.RelayDenialH\x00R\x06denial\x124\n" +
-	"\afailure\x18\x03 \x01(\v2\x18.postern.v1.RelayFailureH\x00R\afailure\x122\n" +
-	"\bprogress\x18\x04 \x01(\v2\x14.postern.v1.ProgressH\x00R\bprogress\x12\x1a\n" +
-	"\amessage\x18\x05 \x01(\fH\x00R\amessage\x124\n" +
-	"\aheaders\x18\x06 \x01(\v2\x18.postern.v1.RelayHeadersH\x00R\aheadersB\x06\n" +
-	"\x04kind\"\xdd\x01\n" +
+	" \x01(\bR\vwantsEvents\"\xa5\x02\n" +
+	"\rRelayResponse\x12/\n" +
+	"\x06result\x18\x01 \x01(\v2\x17.postern.v1.RelayResultR\x06result\x12/\n" +
+	"\x06denial\x18\x02 \x01(\v2\x17.postern.v1.RelayDenialR\x06denial\x122\n" +
+	"\afailure\x18\x03 \x01(\v2\x18.postern.v1.RelayFailureR\afailure\x120\n" +
+	"\bprogress\x18\x04 \x01(\v2\x14.postern.v1.ProgressR\bprogress\x12\x18\n" +
+	"\amessage\x18\x05 \x01(\fR\amessage\x122\n" +
+	"\aheaders\x18\x06 \x01(\v2\x18.postern.v1.RelayHeadersR\aheaders\"\xdd\x01\n" +
 	"\vRelayResult\x12\x1e\n" +
 	"\n" +
 	"structured\x18\x01 \x01(\fR\n" +
@@ -892,14 +830,6 @@ func file_postern_v1_peer_proto_init() {
 		return
 	}
 	file_postern_v1_tool_proto_init()
-	file_postern_v1_peer_proto_msgTypes[3].OneofWrappers = []any{
-		(*RelayResponse_Result)(nil),
-		(*RelayResponse_Denial)(nil),
-		(*RelayResponse_Failure)(nil),
-		(*RelayResponse_Progress)(nil),
-		(*RelayResponse_Message)(nil),
-		(*RelayResponse_Headers)(nil),
-	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
