@@ -18,13 +18,13 @@ const (
 	interval = 250 * time.Millisecond
 	// A sidecar that keeps this share of its threads busy gets more. It gives
 	// them back once fewer would have been no busier than calm for calmFor intervals.
-	busy, calm = 0.85, 0.6
+	busy, calm = 0.45, 0.3
 	calmFor    = 8
 )
 
 // Runtime keeps the number of threads that run Go code no higher than the load
 // needs, until ctx ends. Waking a second thread for each message costs more than
-// most messages do; a sidecar that fills a core still gets all that its pod has.
+// most messages do; a busy sidecar still gets all the cores that its pod has.
 func Runtime(ctx context.Context) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)

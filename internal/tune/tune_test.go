@@ -8,8 +8,8 @@ func TestThreadsFollowTheLoad(t *testing.T) {
 		cores           float64
 		intervals, want int
 	}{
-		{0.7, 20, 1}, {0.95, 1, 2}, {1.2, 20, 2}, {1.9, 1, 4}, {3.9, 5, 6},
-		{0.1, calmFor - 1, 6}, {0.1, 1, 3}, {0.7, 50, 2}, {0.1, 50, 1},
+		{0.4, 20, 1}, {0.5, 1, 2}, {0.8, 20, 2}, {1.0, 1, 4}, {3.9, 5, 6},
+		{0.1, calmFor - 1, 6}, {0.1, 1, 3}, {0.5, 50, 2}, {0.1, 50, 1},
 	} {
 		for range step.intervals {
 			state.adjust(step.cores)
