@@ -41,6 +41,7 @@ func perSecond(s score) float64 { return s.PerSecond }
 
 func reads(s *session) error {
 	return s.withRig(tool.ToolService, grpcPeers, func(_ *rig.Rig, contestants []rig.Contestant) error {
+		time.Sleep(2 * time.Second) // until every contestant has finished starting
 		idle := map[string]int{}
 		for _, c := range contestants {
 			idle[c.Name] = load.Resident(c.PIDs)

@@ -5,66 +5,31 @@ package tune
 import (
 	"context"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"time"
 )
 
 const (
-	// gcPercent spends a few megabytes to collect a third as often.
-	gcPercent = 300
 	// settled is when start-up is over.
 	settled  = time.Second
 	interval = 250 * time.Millisecond
-	// A sidecar that keeps this share of its threads busy gets more. It gives
-	// them back once fewer would have been no busier than calm for calmFor intervals.
-	busy, calm = 0.45, 0.3
-	calmFor    = 8
 )
 
-// Runtime keeps the number of threads that run Go code no higher than the load
-// needs, until ctx ends. Waking a second thread for each message costs more than
-// most messages do; a busy sidecar still gets all the cores that its pod has.
+// Runtime fits the collector's pace and the number of threads to the load, until ctx ends.
 func Runtime(ctx context.Context) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
 	defer time.AfterFunc(settled, releaseStartUpPages).Stop()
-	followLoad(ctx)
-	<-ctx.Done()
-}
-
-func followLoad(ctx context.Context) {
-	used, known := cpuTime()
-	if os.Getenv("GOMAXPROCS") != "" || !known {
-		return
+	var steps []func()
+	if os.Getenv("GOGC") == "" {
+		steps = append(steps, paceCollector())
 	}
-	t := threads{now: 1, most: runtime.GOMAXPROCS(1)}
+	if _, known := cpuTime(); known && os.Getenv("GOMAXPROCS") == "" {
+		steps = append(steps, followLoad())
+	}
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for last := time.Now(); ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		<-ticker.C
-		now := time.Now()
-		total, _ := cpuTime()
-		if t.adjust(float64(total-used) / float64(now.Sub(last))) {
-			runtime.GOMAXPROCS(t.now)
+		for _, step := range steps {
+			step()
 		}
-		last, used = now, total
 	}
-}
-
-type threads struct{ now, most, calmed int }
-
-// adjust takes how many cores were in use over the last interval, and reports whether t.now changed.
-func (t *threads) adjust(cores float64) bool {
-	before, fewer := t.now, (t.now+1)/2
-	if t.calmed++; cores >= calm*float64(fewer) {
-		t.calmed = 0
-	}
-	if cores >= busy*float64(t.now) {
-		t.now = min(2*t.now, t.most)
-	} else if t.calmed >= calmFor {
-		t.now, t.calmed = fewer, 0
-	}
-	return t.now != before
 }

@@ -19,3 +19,11 @@ func TestThreadsFollowTheLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyASmallHeapGetsExtraRoom(t *testing.T) {
+	for live, want := range map[uint64]int{0: 300, 5 << 20: 300, 8 << 20: 200, 16 << 20: 100, 1 << 30: 100} {
+		if got := gcPercent(live); got != want {
+			t.Errorf("with %d bytes live it is %d, want %d", live, got, want)
+		}
+	}
+}

@@ -8,7 +8,9 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/mem"
 
 	"github.com/postern/postern/internal/call"
 )
@@ -27,6 +29,16 @@ const (
 	// PingInterval is how long a connection between sidecars may be silent before it is probed.
 	PingInterval = 10 * time.Second
 )
+
+// gRPC's own pool has no size between 32 KiB and 1 MiB, so a message of 33 KiB
+// would hold, and clear, a megabyte. It may only be replaced during init.
+func init() {
+	pool, err := mem.NewBinaryTieredBufferPool(8, 10, 12, 14, 15, 16, 17, 18, 19, 20)
+	if err != nil {
+		panic(err)
+	}
+	experimental.SetDefaultBufferPool(pool)
+}
 
 // ServerOptions returns the limits and tuning of every gRPC port.
 func ServerOptions() []grpc.ServerOption {
