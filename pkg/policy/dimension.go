@@ -48,7 +48,7 @@ func (d Dimension) Clean(text string) (string, error) {
 
 func climbs(text string) bool {
 	for segment := range strings.SplitSeq(text, "/") {
-		if segment == ".." {
+		if strings.TrimRight(segment, " ") == ".." {
 			return true
 		}
 	}
@@ -141,7 +141,30 @@ func (d Dimension) excepts(text string) bool {
 		return false
 	}
 	text = folded(text)
+	return d.exceptsFolded(text) || d.IsPath && hasWindowsAlias(text) && d.exceptsFolded(asOnWindows(text))
+}
+
+func (d Dimension) exceptsFolded(text string) bool {
 	return slices.ContainsFunc(d.except, func(glob string) bool { return doublestar.MatchUnvalidated(glob, text) })
+}
+
+func hasWindowsAlias(text string) bool {
+	return strings.ContainsAny(text, " :") || strings.Contains(text, "./") || strings.HasSuffix(text, ".")
+}
+
+// asOnWindows returns the file that Windows opens for a clean path: each segment loses the name
+// of a stream (.env::$DATA) and its trailing spaces and dots.
+func asOnWindows(text string) string {
+	segments := strings.Split(text, "/")
+	for i, segment := range segments {
+		if isDrive := i == 0 && len(segment) == 2; !isDrive {
+			segment, _, _ = strings.Cut(segment, ":")
+		}
+		if segments[i] = strings.TrimRight(segment, " ."); segments[i] == "" && segment != "" {
+			segments[i] = "."
+		}
+	}
+	return path.Clean(strings.Join(segments, "/"))
 }
 
 var errOutside = errors.New("it is outside your scope")

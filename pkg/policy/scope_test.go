@@ -46,9 +46,10 @@ func TestScopedArguments(t *testing.T) {
 func TestPaths(t *testing.T) {
 	p := mustCompile(t, scopePolicy)
 	for want, paths := range map[string][]string{
-		"allow": {"src", "src/", "./src//a/./b.go", "src/a..b", "src/.envy", "/srv/x", "//srv/x/", "src/secrets2"},
+		"allow": {"src", "src/", "./src//a/./b.go", "src/a..b", "src/.envy", "/srv/x", "//srv/x/", "src/secrets2", "src/a. ", "src/...", "src/ .env", "src/a:b"},
 		"OUT_OF_SCOPE": {
 			"", ".", "/", "srcs/a", "SRC/a", "/src/a", "srv/x", "src/../etc", "src/a/../b", "src/..", `src\..\x`, "src/a\x00", "~/src", "./~/src",
+			"src/.env ", "src/.env.", "src/.ENV . ./a", "src/secrets./a", "src/. /secrets/a", "src/.env::$DATA", "src/.. /etc",
 			"src/.env", "src/a/.ENV", "src/.env/", "/srv/.env", "src/Secrets", "src//secrets/./a/b", "src/cafe\u0301", "src/" + strings.Repeat("a", 5000),
 		},
 	} {
