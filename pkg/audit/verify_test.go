@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -256,4 +257,20 @@ func TestOtherDamage(t *testing.T) {
 	path := segmentAt(options.Dir, 1).path
 	writeLines(path, append(linesOf(path)[:2], make([]byte, 2*maxLine)))
 	mustFail(t, ":3: the line is longer", VerifyOptions{}, options.Dir)
+}
+
+func TestAReceiptThatNamesAnotherServicesLogIsHeldAgainstItsGiver(t *testing.T) {
+	ca := newCA(t)
+	innocent, receipts := closedLog(t, ca, "refund")
+	caller := optionsFor(t, ca, "support")
+	witness := open(t, caller)
+	for _, sequence := range []uint64{receipts[0].Sequence, 1 << 40} {
+		forged := Receipt{Service: "liar", Log: receipts[0].Log, Sequence: sequence, Hash: strings.Repeat("0", hashLen)}
+		must(witness.Append(&Record{Kind: KindReceipt, Witnessed: forged}))
+	}
+	check(witness.Close())
+	mustFail(t, "liar gave a false receipt", trusting(ca), innocent.Dir, caller.Dir)
+	if r := must(Verify([]string{innocent.Dir, caller.Dir}, trusting(ca))).Logs[0]; len(r.Problems) > 0 || r.ReceiptsRefuted > 0 {
+		t.Errorf("the other service's log is blamed: %+v", r)
+	}
 }

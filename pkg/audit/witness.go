@@ -26,8 +26,13 @@ type court struct {
 
 type defendant struct {
 	*Report
+	names   map[string]bool // that its service has had, in the records from oldest on
+	oldest  uint64
 	waiting []testimony
 }
+
+// disowns reports whether r is for a record that the log holds, but in the name of another service.
+func (d *defendant) disowns(r Receipt) bool { return !d.names[r.Service] && r.Sequence >= d.oldest }
 
 // testimony is a receipt and where it came from.
 type testimony struct {
@@ -50,7 +55,7 @@ func (c *court) admit(dir string) error {
 	if err != nil {
 		return err
 	}
-	d := &defendant{Report: &Report{Dir: dir}}
+	d := &defendant{Report: &Report{Dir: dir}, names: map[string]bool{}}
 	c.Logs = append(c.Logs, d.Report)
 	for _, s := range segments {
 		if h, _, err := s.header(); err == nil {
@@ -58,6 +63,7 @@ func (c *court) admit(dir string) error {
 				return fmt.Errorf("%s and %s both hold log %s; verify copies one at a time", other.Dir, dir, h.Log)
 			}
 			c.logs[h.Log], c.services[h.Service] = d, true
+			d.names[h.Service], d.oldest = true, segments[0].first
 		}
 	}
 	return nil
@@ -74,6 +80,9 @@ func (c *court) hearGiven(r Receipt) {
 func (c *court) hear(r Receipt, t testimony) {
 	d := c.logs[r.Log]
 	switch {
+	case d != nil && !t.routine && d.disowns(r):
+		addProblem(&c.Problems, "%s is from %s but names log %s, which is another service's: %[2]s gave a false receipt, unless that log was rewritten under a new name",
+			t.source(), r.Service, r.Log)
 	case d != nil:
 		copy(t.hash[:], r.Hash)
 		t.sequence = r.Sequence
