@@ -33,6 +33,9 @@ func Lines(s string) string {
 	return strings.Join(lines, "\n")
 }
 
+// blankBraille counts as a symbol, but looks like a space.
+const blankBraille = '\u2800'
+
 func visible(r rune) bool {
-	return unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+	return unicode.IsPrint(r) && r != blankBraille && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
