@@ -24,7 +24,7 @@ func (s *sidecar) openPolicy(ctx context.Context) (err error) {
 		err = s.followConfigMap(ctx, source)
 	}
 	if err != nil {
-		return err
+		return s.config.Locate("policy", err)
 	}
 	s.onClose(s.policy.Close)
 	s.watch("policy", false, s.policy.Problem)
@@ -67,7 +67,7 @@ func (s *sidecar) openCandidate() (func() *policy.Policy, error) {
 	trail := &policyTrail{log: s.log.Named("candidate")}
 	source, err := policysource.Watch(s.config.CandidatePolicy, trail.changed)
 	if err != nil {
-		return nil, err
+		return nil, s.config.Locate("candidate_policy", err)
 	}
 	s.onClose(source.Close)
 	s.watch("candidate policy", false, source.Problem)

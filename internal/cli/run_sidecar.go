@@ -140,7 +140,7 @@ func (s *sidecar) gateParts() gate.Parts {
 
 func (s *sidecar) openIdentity(ctx context.Context) (err error) {
 	if s.identity, err = openIdentity(ctx, s.config.Identity, s.log); err != nil {
-		return err
+		return s.config.Locate("identity", err)
 	}
 	s.onClose(s.identity.Close)
 	s.watch("identity", true, func() error { _, err := s.identity.SVID(); return err })

@@ -59,7 +59,7 @@ func dialConfigured(ctx context.Context, file string) (*grpc.ClientConn, func(),
 	defer cancel()
 	identity, err := openIdentity(ctx, c.Identity, zap.NewNop())
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, c.Locate("identity", err)
 	}
 	host, port, _ := net.SplitHostPort(c.Serve.Listen) // checked by Load
 	if host == "" || net.ParseIP(host).IsUnspecified() {

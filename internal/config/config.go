@@ -23,6 +23,9 @@ type Config struct {
 	Resolve map[string]yamlfile.List[string] `yaml:"resolve"`
 	// JWKS maps an issuer of user tokens to a file with its keys.
 	JWKS map[string]string `yaml:"jwks"`
+
+	// lines has the places of the keys that Locate knows.
+	lines map[string]yamlfile.Pos
 }
 
 // Identity says where the SVID comes from. Exactly one of Dir, Cert (with Key and Bundle) and

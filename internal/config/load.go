@@ -38,7 +38,21 @@ func Parse(file string, data []byte) (*Config, error) {
 	if err := yamlfile.Join(c.faults...); err != nil {
 		return nil, err
 	}
+	cfg.lines = map[string]yamlfile.Pos{}
+	for _, key := range given(root, "identity", "policy", "candidate_policy") {
+		cfg.lines[key] = root.Get(key).Pos()
+	}
 	return cfg, nil
+}
+
+// Locate adds the line of identity, policy or candidate_policy to an error in opening what that key
+// names. It passes nil through, and an error that has a line of its own.
+func (c *Config) Locate(key string, err error) error {
+	at, known := c.lines[key]
+	if _, located := errors.AsType[*yamlfile.Error](err); err == nil || located || !known {
+		return err
+	}
+	return at.Errorf("%s: %w", key, err)
 }
 
 // expand replaces each ${NAME} with that variable, whose own text is not expanded. $${ is a literal ${.

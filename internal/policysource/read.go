@@ -80,5 +80,5 @@ func list(path string) ([]string, error) {
 }
 
 func unreadable(err error) error {
-	return fmt.Errorf("%w; the policy must be a readable file, or a directory of them", err)
+	return fmt.Errorf("%w; it must be a readable file, or a directory of them", err)
 }

@@ -81,3 +81,19 @@ func TestStatusOfAStoppedService(t *testing.T) {
 	testbed.Must(t, p.shop.Stop())
 	expect(t, p.CLI("status", "-c", p.shop.ConfigFile()), 1, "check that it is running")
 }
+
+func TestAMissingFileIsReportedAtTheLineThatNamesIt(t *testing.T) {
+	p := newPair(t, shopPolicy)
+	const settings = `identity: {dir: certs/shop}
+policy: policy.yaml
+candidate_policy: ./policy.yaml
+serve: {listen: "127.0.0.1:0", upstreams: [{grpc: "127.0.0.1:1"}]}
+`
+	for name, want := range map[string]string{
+		"certs/shop": "lost.yaml:1: identity: ", "policy.yaml": "lost.yaml:2: policy: ", "./policy.yaml": "lost.yaml:3: candidate_policy: ",
+	} {
+		text := strings.Replace(strings.Replace(settings, "127.0.0.1:1", p.tools.Addr, 1), name, "absent", 1)
+		testbed.Must(t, os.WriteFile(filepath.Join(p.Dir, "lost.yaml"), []byte(text), 0o600))
+		expect(t, p.CLI("run", "-c", "lost.yaml"), 1, want, "absent")
+	}
+}
