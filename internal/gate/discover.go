@@ -33,9 +33,18 @@ func (g *Outbound) Discover(ctx context.Context, c *call.Call, claims *call.Cata
 	forEach(services, func(i int, service string) {
 		reports[i] = &call.Report{Service: service, Claims: claims, Record: g.track.of(service)}
 		one := g.depart(to(c, service))
-		one.complete(reports[i], g.ceiling, one.inspect(ctx, reports[i]))
+		problem := one.inspect(ctx, reports[i])
+		denial := one.complete(reports[i], g.ceiling, problem)
+		if own := claims == nil || problem != nil; own && isMismatch(denial) { // claims from elsewhere say nothing of the service
+			_ = one.deny(denial) // the report has it
+		}
 	})
 	return reports, nil
+}
+
+// isMismatch reports whether a denial is of an impostor or a moved endpoint.
+func isMismatch(d *policy.Denial) bool {
+	return d != nil && (d.Reason == policy.SubjectMismatch || d.Reason == policy.OriginMismatch)
 }
 
 // inspect fills in who the service proves to be and, unless r has claims, what it claims.
@@ -61,19 +70,20 @@ func (d *departure) inspect(ctx context.Context, r *call.Report) error {
 }
 
 // complete vets a report's claims, unless there is a problem already, and cuts
-// them down to what the caller may see.
-func (p *passage) complete(r *call.Report, ceiling policy.Ceiling, problem error) {
+// them down to what the caller may see. It returns the problem if that is this gate's denial.
+func (p *passage) complete(r *call.Report, ceiling policy.Ceiling, problem error) *policy.Denial {
 	if problem == nil {
 		if denial := p.vetClaims(r); denial != nil {
 			problem = denial
 		}
 	}
 	r.Problem = problem
-	if denial, ours := errors.AsType[*policy.Denial](problem); ours {
+	denial, ours := errors.AsType[*policy.Denial](problem)
+	if ours {
 		r.Problem = call.Deny(denial)
 	}
 	if r.Claims == nil {
-		return
+		return denial
 	}
 	shown, _ := p.policy.Discoverable(&p.request, ceiling, r.Claims.Announcement) // none, if it is refused
 	for _, definition := range shown {
@@ -84,6 +94,7 @@ func (p *passage) complete(r *call.Report, ceiling policy.Ceiling, problem error
 		}
 	}
 	r.Claims = r.Claims.Only(shown)
+	return denial
 }
 
 // vetClaims runs checks 1 to 4. A card must pass them with each of its interfaces, and be signed as the registry demands.
@@ -108,6 +119,6 @@ func (g *Inbound) Discover(_ context.Context, c *call.Call, claims *call.Catalog
 		return nil, a.deny(denial)
 	}
 	r := &call.Report{Service: a.view.catalog.Name, Claims: cmp.Or(claims, a.view.catalog), Identity: g.Identity.Self()}
-	a.complete(r, nil, nil)
+	_ = a.complete(r, nil, nil) // the report has it
 	return []*call.Report{r}, nil
 }

@@ -137,8 +137,12 @@ func TestAServiceThatFailsItsVettingIsSentNothing(t *testing.T) {
 			if got := shop.Records(audit.KindDecision); len(got) != 0 {
 				t.Errorf("the service's sidecar was asked: %+v", got)
 			}
+			before := len(clerk.Records(audit.KindDecision))
 			found, err := clerk.API().Discover(t.Context(), &pb.DiscoverRequest{})
 			testbed.Must(t, err)
+			if got := clerk.Records(audit.KindDecision)[before:]; len(got) != 1 || got[0].Reason != string(c.reason) || got[0].Service != "shop" {
+				t.Errorf("Discover recorded %+v", got)
+			}
 			r := found.GetServices()[0]
 			if r.GetProblem().GetReason() != string(c.reason) || r.GetClaims().GetName() != "shop" || len(r.GetGranted()) != 0 ||
 				r.GetIdentity().GetSubject() != b.CA.Subject(c.identity) || r.GetTrackRecord().GetDistrusted() != 1 {
@@ -161,6 +165,9 @@ func TestDiscoverVetsAnAnnouncementFromElsewhere(t *testing.T) {
 		if r.GetProblem().GetReason() != string(reason) || slices.Equal(r.GetGranted(), []string{"read"}) != (reason == "") || len(r.GetClaims().GetTools()) != 2 {
 			t.Errorf("%s: the report is %v", endpoint, r)
 		}
+	}
+	if got := p.clerk.Records(audit.KindDecision); len(got) != 0 {
+		t.Errorf("claims from elsewhere were held against the service: %+v", got)
 	}
 }
 
