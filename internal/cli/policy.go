@@ -38,7 +38,7 @@ func policyCheckCommand() *cobra.Command {
 		Use: "check POLICY", Short: "Find the errors in a policy, and what is valid but probably not meant", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			report := checkPolicy(args[0])
-			if err := printPolicyReport(cmd, args[0], report); err != nil {
+			if err := printPolicyReport(cmd, args[0], report, strict); err != nil {
 				return err
 			}
 			return failedIf(!report.Valid || strict && len(report.Warnings) > 0)
@@ -84,7 +84,7 @@ func locatedError(err error) *yamlfile.Error {
 	return located
 }
 
-func printPolicyReport(cmd *cobra.Command, path string, report policyReport) error {
+func printPolicyReport(cmd *cobra.Command, path string, report policyReport, strict bool) error {
 	if wantsJSON(cmd) {
 		return printJSON(cmd, report)
 	}
@@ -92,10 +92,13 @@ func printPolicyReport(cmd *cobra.Command, path string, report policyReport) err
 		printLine(cmd, "%s: error: %s", strings.TrimSuffix(fmt.Sprint(e.File, ":", e.Line), ":0"), e.Message)
 	}
 	printWarnings(cmd, report.Warnings)
-	if report.Valid {
-		printLine(cmd, "%s is valid, with %s (%s)", path, auditCount(uint64(len(report.Warnings)), "warning"), report.Hash)
-	} else {
+	switch warnings := auditCount(uint64(len(report.Warnings)), "warning"); {
+	case !report.Valid:
 		printLine(cmd, "%s is not valid: %s", path, auditCount(uint64(len(report.Errors)), "error"))
+	case strict && len(report.Warnings) > 0:
+		printLine(cmd, "%s fails --strict: %s", path, warnings)
+	default:
+		printLine(cmd, "%s is valid, with %s (%s)", path, warnings, report.Hash)
 	}
 	return nil
 }
