@@ -201,3 +201,12 @@ func FuzzCompile(f *testing.F) {
 		}
 	})
 }
+
+func TestASensitivePathThatTheSchemaCannotHoldIsWarnedOf(t *testing.T) {
+	const closed = "additionalProperties: false, properties: "
+	const schema = "{" + closed + "{pin: {}, cards: {items: {" + closed + "{cvc: {}}}}}}"
+	for path, want := range map[string]bool{"pin": false, "pin.any": false, "cards.*.cvc": false, "*": false, "pni": true, "cards.*.cvv": true} {
+		p := mustCompile(t, basePolicy+`tools: {svc/t: {sensitive: ["`+path+`"], schema: `+schema+`}}`)
+		expect(t, path, strings.Contains(fmt.Sprint(p.Warnings()), "svc/t has "+path+" in sensitive"), want)
+	}
+}

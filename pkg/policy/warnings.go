@@ -46,6 +46,7 @@ func (p *Policy) findWarnings() []Warning {
 	forEach(p.services, l.checkGrants)
 	forEach(p.rules, l.checkRule)
 	forEach(p.tools, l.checkTool)
+	forEach(p.tools, l.checkSensitive)
 	if p.fallback != nil {
 		l.checkApprovers(p.fallback)
 	}

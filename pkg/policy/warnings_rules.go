@@ -50,7 +50,7 @@ func (l *linter) cannotMatch(r *rule) string {
 // the rule reads no other.
 func (l *linter) impossibleArgument(r *rule, tools []string) (name string) {
 	for _, read := range r.when.readsOf("args") {
-		if len(read.path) == 0 || !all(tools, func(tool string) bool { return l.plan(tool).refuses(read.path[0]) }) {
+		if len(read.path) == 0 || !all(tools, func(tool string) bool { return l.plan(tool).refuses(read.path[:1]) }) {
 			return ""
 		}
 		name = read.path[0]
@@ -58,10 +58,21 @@ func (l *linter) impossibleArgument(r *rule, tools []string) (name string) {
 	return name
 }
 
-func (plan *toolPlan) refuses(argument string) bool {
-	return argument != each && slices.ContainsFunc(plan.schemas, func(s *schema) bool {
-		return s.root.AdditionalProperties == false && s.root.PatternProperties == nil && s.root.properties[argument] == nil
-	})
+// refuses reports whether a schema plainly lets no arguments have a value at p.
+func (plan *toolPlan) refuses(p fieldPath) bool {
+	return slices.ContainsFunc(plan.schemas, func(s *schema) bool { return s.root.refuses(p) })
+}
+
+func (n *schemaNode) refuses(p fieldPath) bool {
+	switch {
+	case n == nil || len(p) == 0:
+		return false
+	case p[0] == each:
+		return len(n.properties) == 0 && len(n.maybeBelow) == 0 && n.items.refuses(p[1:])
+	case n.properties[p[0]] != nil:
+		return n.properties[p[0]].refuses(p[1:])
+	}
+	return n.AdditionalProperties == false && n.PatternProperties == nil
 }
 
 // checkApprovers warns of a role that may both make a call and approve it.

@@ -31,3 +31,12 @@ func (l *linter) checkScopedPaths(e *Entry) {
 		}
 	}
 }
+
+// checkSensitive warns of a path that is probably misspelled, and so hides nothing.
+func (l *linter) checkSensitive(t *toolEntry) {
+	for _, r := range t.sensitive {
+		if l.plan(t.pattern).refuses(r.path) {
+			l.warn(t.pos, "%s has %s in sensitive, but its schema does not allow that argument; check the spelling", t.pattern, r.path)
+		}
+	}
+}
