@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -22,7 +24,7 @@ func (a *arrival) forTool() *call.Call {
 
 // run calls the tool within its time limit, and returns what it gave, unfiltered.
 func (a *arrival) run(ctx context.Context) (*call.Result, error) {
-	limited, timeout := ctx, a.access.Settings.Timeout
+	limited, began, timeout := ctx, time.Now(), a.access.Settings.Timeout
 	if !a.tool.Streams() {
 		timeout = cmp.Or(timeout, policy.DefaultTimeout)
 	}
@@ -39,6 +41,7 @@ func (a *arrival) run(ctx context.Context) (*call.Result, error) {
 	} else {
 		result, err = a.stream(limited, c)
 	}
+	err = namingLimit(err, c.Tool, began, timeout)
 	if a.access.Settings.StaleFor > 0 && !a.tool.Streams() && ctx.Err() == nil {
 		return a.fallBack(c, result, err)
 	}
@@ -56,10 +59,32 @@ func (a *arrival) fallBack(c *call.Call, result *call.Result, err error) (*call.
 	if _, denied := errors.AsType[*call.Denial](err); err == nil || denied {
 		return result, err
 	}
-	if code := call.AsFailure(err).Code; code == codes.Unavailable || code == codes.DeadlineExceeded {
+	if isDown(err) {
 		if last := a.inbound.stale.find(key, a.access.Settings.StaleFor); last != nil {
 			return last, nil
 		}
 	}
 	return nil, err
+}
+
+// isDown reports whether err is that of a tool that is unavailable or too slow.
+func isDown(err error) bool {
+	if err == nil {
+		return false
+	}
+	code := call.AsFailure(err).Code
+	return code == codes.Unavailable || code == codes.DeadlineExceeded
+}
+
+// namingLimit says so if it was the policy's timeout that ended a call, and not the caller's deadline.
+func namingLimit(err error, tool string, began time.Time, timeout time.Duration) error {
+	if err == nil || timeout == 0 || time.Since(began) < timeout {
+		return err
+	}
+	failure := *call.AsFailure(err)
+	if failure.Code != codes.DeadlineExceeded {
+		return err
+	}
+	failure.Message = fmt.Sprintf("%s did not finish within %s, its timeout in the policy", tool, timeout)
+	return &failure
 }

@@ -36,6 +36,8 @@ type matches struct {
 	asks                []*rule
 	// err is why a fact, the risk or the failed rule could not be evaluated.
 	err error
+	// unanswered is set if a fact's tool gave no answer.
+	unanswered bool
 }
 
 // Decide runs checks 13 to 15. Facts are those of Facts, with their results.
@@ -44,6 +46,7 @@ func (a *Admitted) Decide(facts []Fact) Decision {
 	a.vars.facts, factErr = a.parseFacts(facts)
 	risk, riskErr := a.computeRisk()
 	m := a.match(cmp.Or(factErr, riskErr))
+	m.unanswered = slices.ContainsFunc(facts, func(f Fact) bool { return f.Unanswered })
 	decision := a.conclude(&m)
 	decision.Risk = risk
 	a.trace.decided(&decision)
@@ -119,7 +122,7 @@ func (a *Admitted) conclude(m *matches) Decision {
 		message := cmp.Or(m.deny.message.render(&a.vars), "The rule "+m.deny.id+" forbids this call. Do not repeat it unchanged.")
 		return (&Denial{Reason: RuleDenied, Rule: m.deny.id, Message: message}).Decision()
 	case m.err != nil:
-		return a.ruleError(m.failed, m.err).Decision()
+		return a.ruleError(m).Decision()
 	case len(m.asks) > 0:
 		return a.ask(m.asks)
 	case m.allow != nil:
@@ -133,12 +136,15 @@ func (a *Admitted) conclude(m *matches) Decision {
 	}
 }
 
-func (a *Admitted) ruleError(failed *rule, err error) *Denial {
+func (a *Admitted) ruleError(m *matches) *Denial {
 	d := Deny(RuleError, "The policy could not be evaluated for this call. Check that every argument is present and of the right type; if so, try later or tell the policy's owner.")
-	if failed != nil {
-		d.Rule = failed.id
+	if m.unanswered {
+		d.Message = "The policy needs a fact from the service's tool server, which gave no answer. Make the same call later, or tell the service's owner."
 	}
-	return d.Because("%s", redacted(a.plan.redactor, strings.ReplaceAll(err.Error(), "\n", "; ")))
+	if m.failed != nil {
+		d.Rule = m.failed.id
+	}
+	return d.Because("%s", redacted(a.plan.redactor, strings.ReplaceAll(m.err.Error(), "\n", "; ")))
 }
 
 func (a *Admitted) ask(rules []*rule) Decision {

@@ -18,6 +18,8 @@ type Fact struct {
 	// Result is the tool's structured result as JSON.
 	Result []byte
 	Err    error
+	// Unanswered says that Err is no answer of the tool, so that other arguments would not help.
+	Unanswered bool
 }
 
 type fact struct {

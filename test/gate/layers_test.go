@@ -151,6 +151,9 @@ func TestARedactedValueIsInNoCopy(t *testing.T) {
 
 func TestFactsComeFromTheServiceAndAFailedFactDenies(t *testing.T) {
 	lock := toolserver.Tool{Name: "lock", Run: func(_ context.Context, c *toolserver.Call) (any, error) {
+		if strings.Contains(c.GetArgumentsJson(), "down") {
+			return nil, grpcstatus.Error(codes.Unavailable, "no database")
+		}
 		if strings.Contains(c.GetArgumentsJson(), "lost") {
 			return nil, grpcstatus.Error(codes.NotFound, "no record 77")
 		}
@@ -161,7 +164,11 @@ func TestFactsComeFromTheServiceAndAFailedFactDenies(t *testing.T) {
 	_, err := p.clerk.Call("shop/write", `{"id":"busy","held":false}`)
 	testbed.Denied(t, err, policy.RuleDenied)
 	_, err = p.clerk.Call("shop/write", `{"id":"lost"}`)
-	if d := testbed.Denied(t, err, policy.RuleError); strings.Contains(d.Message, "77") {
+	if d := testbed.Denied(t, err, policy.RuleError); strings.Contains(d.Message, "77") || !strings.Contains(d.Message, "every argument") {
+		t.Errorf("the caller was told %q", d.Message)
+	}
+	_, err = p.clerk.Call("shop/write", `{"id":"down"}`)
+	if d := testbed.Denied(t, err, policy.RuleError); !strings.Contains(d.Message, "gave no answer") {
 		t.Errorf("the caller was told %q", d.Message)
 	}
 	if slices.ContainsFunc(p.tools.Calls(), func(c *pb.CallToolRequest) bool { return c.GetTool() != "lock" }) {

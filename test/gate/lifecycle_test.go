@@ -81,6 +81,9 @@ func TestAPolicyTimeoutEndsTheCall(t *testing.T) {
 	p := newPair(t, edited(t, "tools:\n", "tools:\n  shop/hold: {timeout: 1s}\n"), newHolder().tool())
 	_, err := p.clerk.Call("shop/hold", `{}`)
 	failed(t, err, codes.DeadlineExceeded)
+	if want := "hold did not finish within 1s, its timeout in the policy"; err.Error() != want {
+		t.Errorf("the caller was told %q, want %q", err, want)
+	}
 	p.tools.Saw(1)
 }
 
