@@ -19,6 +19,8 @@ type hold struct {
 	owner   string
 	timeout time.Duration
 	taken   time.Time
+	// sent is when the write went to its tool, whose timeout runs from then.
+	sent time.Time
 }
 
 func (l *Ledger) newHold(timeout time.Duration) *hold {
@@ -33,6 +35,7 @@ func (h *hold) take(tx *store.Tx, sets ...claimSet) (err error) {
 	}
 	tx.AfterCommit(func() {
 		h.taken = time.Now()
+		h.sent = h.taken
 		h.ledger.holds.Store(h, nil)
 	})
 	return err
@@ -43,16 +46,17 @@ func (h *hold) extend(tx *store.Tx, until time.Time) error {
 	return err
 }
 
-// release ends the hold: at once or, if the tool may still be at work, when its
-// time is up. A nil hold does nothing.
+// release ends the hold: at once or, if the tool may still be at work, a little
+// after its time is up, which for a long stream is now. A nil hold does nothing.
 func (h *hold) release(unanswered bool) {
 	if h == nil {
 		return
 	}
 	h.ledger.holds.Delete(h)
+	until := time.Now().Add(max(h.timeout-time.Since(h.sent), 0) + holdMargin)
 	h.ledger.store.Insist(func(tx *store.Tx) error {
 		if unanswered {
-			return h.extend(tx, tx.Convert(h.taken.Add(h.timeout)))
+			return h.extend(tx, tx.Convert(until))
 		}
 		return dropClaims(tx, h.owner)
 	})

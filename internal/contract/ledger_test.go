@@ -147,6 +147,21 @@ func TestATurnIsRenewedWhileItsWriteRuns(t *testing.T) {
 	})
 }
 
+func TestAnUnansweredWriteHasAllItsTimeAfterSlowFacts(t *testing.T) {
+	onBoth(t, func(g rig, _ *storetest.Database) {
+		turn, err := g.TakeTurn(g.t.Context(), g.policy(), Use{Timeout: time.Hour}, policy.Scope{"file": {"src"}})
+		must(g.t, err)
+		turn.hold.sent = turn.hold.sent.Add(-50 * time.Minute) // as if the turn had begun then
+		turn.Send()
+		turn.End(true)
+		must(g.t, g.store.View(g.t.Context(), func(tx *store.Tx) error {
+			held, err := tx.Get(`SELECT 1 FROM claims WHERE purge_at > $1`, store.Args(tx.Now().Add(45*time.Minute)), new(int))
+			equal(g.t, held, true)
+			return err
+		}))
+	})
+}
+
 func TestNobodyGivesItselfATask(t *testing.T) {
 	onBoth(t, func(g rig, _ *storetest.Database) {
 		equal(g.t, reason(g.try(g.as("worker", nil), `task: T, holder: worker, tools: [repo/*]`, "")), policy.ContractInvalid)

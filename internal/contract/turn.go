@@ -84,6 +84,13 @@ func (l *Ledger) tryTurn(ctx context.Context, h *hold, held *Held, sets []claimS
 	return taken && err == nil, err
 }
 
+// Send notes that the write goes to its tool now. A nil or ended Turn does nothing.
+func (t *Turn) Send() {
+	if t != nil && t.hold != nil {
+		t.hold.sent = time.Now()
+	}
+}
+
 // End lets the next write go: at once or, if this one was sent and never
 // answered, when its tool's time is up. Only the first End counts.
 func (t *Turn) End(unanswered bool) {

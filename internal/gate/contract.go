@@ -101,12 +101,14 @@ func (a *arrival) refuseByContract(err error) error {
 // executeUnderContract is execute for a call that is paid for first, and whose end is counted.
 func (a *arrival) executeUnderContract(ctx context.Context) (*call.Result, error) {
 	if a.held == nil {
+		a.turn.Send()
 		return a.execute(ctx)
 	}
 	pass, err := a.inbound.service.Contracts.Spend(ctx, a.use())
 	if err != nil {
 		return nil, a.refuseByContract(err)
 	}
+	a.turn.Send()
 	result, err := a.execute(ctx)
 	outcome := contract.Outcome{Succeeded: err == nil && !result.IsError && !result.Degraded, Unanswered: a.sent && a.lost}
 	if a.sent && !outcome.Succeeded && !errors.Is(ctx.Err(), context.Canceled) {
@@ -134,9 +136,13 @@ func failureOf(result *call.Result, err error) string {
 	return "failed with " + call.AsFailure(err).Code.String()
 }
 
-// Contractor is Identify for the contract API.
+// Contractor is Identify for the contract API. A token that cannot be checked now is a failure
+// and no refusal, so that the issuer's sidecar keeps trying to end a contract.
 func (g *Inbound) Contractor(ctx context.Context, userToken string) (contract.Party, error) {
 	party, err := g.Identify(ctx, userToken)
+	if _, ok := errors.AsType[unchecked](err); ok {
+		err = call.Unsentf("the user token cannot be checked while its identity provider is unreachable")
+	}
 	return contract.Party(party), err
 }
 

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 
 	"github.com/postern/postern/internal/approval"
 	"github.com/postern/postern/internal/call"
@@ -29,11 +30,18 @@ func (g *Inbound) Identify(ctx context.Context, userToken string) (approval.Part
 		return party, a.deny(policy.Deny(policy.UserNotAllowed, "%s neither relays approvals nor acts for users. Leave out the user token.", party.Name))
 	}
 	var err error
-	if party.User, err = a.view.verify(ctx, userToken, entry.RelaysApprovals); err != nil {
+	if party.User, err = a.view.verify(ctx, userToken, entry.RelaysApprovals); errors.Is(err, authn.ErrProviderUnreachable) {
+		return party, unchecked{a.deny(invalidToken(err))}
+	} else if err != nil {
 		return party, a.deny(invalidToken(err))
 	}
 	return party, nil
 }
+
+// unchecked is the refusal of a token whose identity provider is unreachable.
+type unchecked struct{ error }
+
+func (u unchecked) Unwrap() error { return u.error }
 
 func invalidToken(err error) *policy.Denial {
 	return policy.Deny(policy.UserRequired, "The user token is not valid here, or cannot be checked now. Sign in again, or try later.").Because("%v", err)

@@ -153,7 +153,9 @@ func (a *arrival) runStep(ctx context.Context, run *approval.Run) (*call.Result,
 func (a *arrival) noteEnd(result *call.Result, err error) {
 	if a.sent = true; err == nil {
 		a.lost = result.Degraded
-	} else if _, denied := errors.AsType[*call.Denial](err); !denied {
+	} else if d, denied := errors.AsType[*call.Denial](err); denied {
+		a.lost = d.Executed && !a.access.Settings.ReadOnly // a write that was cut off may go on
+	} else {
 		f := call.AsFailure(err)
 		a.sent, a.lost = !f.NotSent, !f.Answered
 	}

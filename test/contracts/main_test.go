@@ -110,6 +110,9 @@ func (w *world) serve(ctx context.Context, c *toolserver.Call) (any, error) {
 		w.countWrite(+1)
 		defer w.countWrite(-1)
 	}
+	if strings.Contains(c.GetArgumentsJson(), "progress") {
+		_ = c.Progress(1, 2, "half done") // the caller checks that it came
+	}
 	if strings.Contains(c.GetArgumentsJson(), "hang") {
 		select {
 		case <-w.release:

@@ -13,7 +13,9 @@ import (
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/store/storetest"
 	"github.com/postern/postern/internal/testbed"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/pkg/policy"
+	pb "github.com/postern/postern/proto/postern/v1"
 )
 
 func TestAnOpenContractReservesItsScope(t *testing.T) {
@@ -117,6 +119,23 @@ func TestACrashedWriteHoldsItsValuesForItsTimeoutAndNoLonger(t *testing.T) {
 		equal(w.t, <-lost != nil, true)
 		w.as("editor", w.repo).must("edit", "src/a")
 		equal(w.t, time.Since(began) >= 6*time.Second, true)
+	})
+}
+
+func TestAWriteThatIsCutOffKeepsItsTurn(t *testing.T) {
+	onBoth(t, func(w *world) {
+		w.lead.issue(`task: T, holder: worker, tools: [repo/edit]`)
+		stream, err := w.worker.API().StreamCall(w.t.Context(), &pb.StreamCallRequest{Call: &pb.CallToolRequest{
+			Tool: "repo/edit", ArgumentsJson: `{"files":["src/a"],"progress":true,"hang":true}`, Options: wire.Options(call.Options{Task: "T"}),
+		}})
+		testbed.Must(w.t, err)
+		_, err = stream.Recv()
+		testbed.Must(w.t, err)
+		w.lead.revoke("T")
+		_, err = stream.Recv()
+		testbed.Denied(w.t, wire.ParseStatus(err), policy.ContractInvalid)
+		w.as("editor", w.repo).waits("edit", "src/a")
+		equal(w.t, w.ran("edit"), 1)
 	})
 }
 
