@@ -60,6 +60,11 @@ func (r *record) awaited(ask Ask) string {
 	return who
 }
 
+const needsOpening = "An approver needs more information"
+
+// AwaitsAnswer reports whether a pending call waits for its requester, and not for an approver.
+func AwaitsAnswer(d *call.Denial) bool { return strings.HasPrefix(d.Message, needsOpening) }
+
 func (r *record) needsMessage() string {
 	var parts []string
 	for _, v := range r.openNeeds() {
@@ -68,7 +73,7 @@ func (r *record) needsMessage() string {
 	if tools := r.awaitedTools(); len(tools) > 0 {
 		parts = append(parts, "First call with success: "+strings.Join(tools, ", "))
 	}
-	return sentences("An approver needs more information", sentences(parts...), "Then answer approval "+r.id)
+	return sentences(needsOpening, sentences(parts...), "Then answer approval "+r.id)
 }
 
 // sentences joins the parts that are not empty, each ending in a full stop or the like.

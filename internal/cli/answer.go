@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/approval"
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/term"
 	"github.com/postern/postern/internal/wire"
@@ -101,7 +102,11 @@ func refusal(err error) (a answer, text string, code exitCode) {
 	}
 	if d.Pending() {
 		a.Decision = audit.Ask
-		return a, fmt.Sprintf("pending (%s): %s\nOnce it is approved: sidecar resume %s", why, d.Message, d.ApprovalID), exitPending
+		next := "Once it is approved: sidecar resume " + d.ApprovalID
+		if approval.AwaitsAnswer(d) {
+			next = "To answer: sidecar approvals answer " + d.ApprovalID + " TEXT"
+		}
+		return a, fmt.Sprintf("pending (%s): %s\n%s", why, d.Message, next), exitPending
 	}
 	if d.Executed {
 		why += ", after the tool ran"

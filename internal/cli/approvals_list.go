@@ -10,6 +10,7 @@ import (
 
 	"github.com/postern/postern/internal/approval"
 	"github.com/postern/postern/internal/term"
+	"github.com/postern/postern/pkg/policy"
 	pb "github.com/postern/postern/proto/postern/v1"
 )
 
@@ -92,16 +93,31 @@ func printListed(cmd *cobra.Command, rows [][]string, none string, problems unli
 	for service, why := range problems {
 		defer cmd.PrintErrln(term.Line(fmt.Sprintf("%s is not listed (%s)", service, why)))
 	}
-	if len(rows) == 1 {
-		printLine(cmd, "%s", none)
-		return nil
+	if len(rows) > 1 {
+		return printTable(cmd, rows)
 	}
-	return printTable(cmd, rows)
+	if err := problems.failIfEmpty(0); err != nil {
+		cmd.PrintErrln("Nothing was found, but these services may have some:")
+		return err
+	}
+	printLine(cmd, "%s", none)
+	return nil
+}
+
+// failIfEmpty keeps a list from passing for empty while a service that is in use is missing from it.
+func (u unlisted) failIfEmpty(found int) error {
+	for _, why := range u {
+		if found == 0 && !strings.HasPrefix(why, string(policy.ServiceDisabled)+":") {
+			return exitFailed
+		}
+	}
+	return nil
 }
 
 func printApprovals(cmd *cobra.Command, all []*pb.Approval, more bool, problems unlisted) error {
 	if wantsJSON(cmd) {
-		return printJSON(cmd, map[string]any{"approvals": convert(all, newApprovalJSON), "more": more, "problems": problems})
+		listed := map[string]any{"approvals": convert(all, newApprovalJSON), "more": more, "problems": problems}
+		return cmp.Or(printJSON(cmd, listed), problems.failIfEmpty(len(all)))
 	}
 	rows := [][]string{{"ID", "STATE", "TOOL", "REQUESTER", "RISK", "APPROVALS", "EXPIRES"}}
 	for _, m := range all {
@@ -135,7 +151,7 @@ func (a *approvals) rulesCommand() *cobra.Command {
 
 func printRules(cmd *cobra.Command, all []*pb.RememberedRule, problems unlisted) error {
 	if wantsJSON(cmd) {
-		return printJSON(cmd, map[string]any{"rules": convert(all, newRuleJSON), "problems": problems})
+		return cmp.Or(printJSON(cmd, map[string]any{"rules": convert(all, newRuleJSON), "problems": problems}), problems.failIfEmpty(len(all)))
 	}
 	rows := [][]string{{"ID", "RULE", "TOOL", "REQUESTER", "SESSION", "USES LEFT", "EXPIRES", "FIXED"}}
 	for _, m := range all {

@@ -86,7 +86,7 @@ func optionalTime(t *timestamppb.Timestamp) time.Time {
 
 func printContracts(cmd *cobra.Command, found contractSet) error {
 	if wantsJSON(cmd) {
-		return printJSON(cmd, found.plain())
+		return cmp.Or(printJSON(cmd, found.plain()), found.Problems.failIfEmpty(len(found.Contracts)))
 	}
 	rows := [][]string{{"TASK", "STATE", "SERVICE", "ISSUER", "HOLDER", "PARENT", "CALLS", "FAILURES", "EXPIRES"}}
 	for _, m := range found.Contracts {

@@ -93,6 +93,16 @@ func (w *world) parse(text string, into any) {
 	testbed.Must(w.t, json.Unmarshal([]byte(text), into))
 }
 
+func TestAListIsNotEmptyJustBecauseItsServiceIsDown(t *testing.T) {
+	w := onSQLite(t)
+	w.clerk.ask("shop/pay", `{}`)
+	testbed.Must(t, w.shop.Stop())
+	for _, command := range []string{"list", "rules"} {
+		w.contains(w.cli("boss", 1, "approvals", command), "may have some", "shop is not listed")
+		w.contains(w.cli("boss", 1, "approvals", command, "--json"), `"shop":"unreachable`)
+	}
+}
+
 func TestCommands(t *testing.T) {
 	w := onSQLite(t)
 	w.contains(w.cli("boss", 0, "approvals", "list"), "No approvals.")
@@ -119,7 +129,7 @@ func TestCommands(t *testing.T) {
 	w.cli("boss", 2, "approvals", "reject", id)
 	w.cli("boss", 2, "approvals", "list", "--state", "open")
 	w.contains(w.cli("boss", 0, "approvals", "need-info", id, "--need", "Do the tests pass?", "--tool", "test"), "needs-info")
-	w.contains(w.cli("clerk", 4, "resume", id), "Do the tests pass?")
+	w.contains(w.cli("clerk", 4, "resume", id), "Do the tests pass?", "sidecar approvals answer "+id)
 	w.contains(w.cli("clerk", 3, "approvals", "answer", id, "Yes"), "REQUIREMENT_UNMET")
 	w.cli("clerk", 0, "call", "shop/test")
 	w.contains(w.cli("clerk", 0, "approvals", "answer", id, "Yes", "--json"), `"state":"pending"`, `"kind":"need-info"`, `"answer":"Yes"`)

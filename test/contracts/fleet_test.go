@@ -1,8 +1,11 @@
 package contracts_test
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -68,6 +71,25 @@ func TestARevocationKeepsTryingAcrossARestart(t *testing.T) {
 	})
 }
 
+func TestARevocationOutlastsTheIdentityProvider(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, storetest.SQLite(t))
+	w.replica("wiki", "wiki")
+	ann := through(t, w.Agent("assistant").Client).forUser(w.token("ann", "postern"))
+	ann.issue(`task: T, holder: worker, tools: [repo/read]`)
+	_, err := ann.forUser(w.token("ann", "elsewhere")).tryEnd(&pb.EndContractRequest{Task: "T"})
+	testbed.Denied(t, err, policy.UserRequired)
+	equal(t, w.worker.state("T"), "open")
+
+	provider := httptest.NewServer(http.NotFoundHandler())
+	defer provider.Close()
+	w.SetPolicy(strings.Replace(repoPolicy, "certs/jwks.json", strconv.Quote(provider.URL), 1), w.repo)
+	response := ann.revoke("T")
+	contains(t, response.GetProblems()[0].GetMessage(), "identity provider is unreachable")
+	equal(t, response.GetRetrying(), true)
+	testbed.Eventually(t, "repo has the revocation", func() bool { return w.worker.state("T") == "revoked" })
+}
+
 func TestCommands(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, storetest.SQLite(t))
@@ -106,5 +128,8 @@ func TestCommands(t *testing.T) {
 	testbed.Must(t, json.Unmarshal([]byte(run(1, "close", "T", "--json", addr)), &printed))
 	equal(t, printed.Contracts[0]["state"], "revoked")
 	equal(t, printed.Retrying && printed.Problems["wiki"] != "", true)
-	contains(t, run(0, "list", addr), "No contracts.")
+	contains(t, run(1, "list", addr), "wiki is not listed")
+	contains(t, run(1, "list", "--json", addr), `"contracts":[]`)
+	contains(t, run(0, "list", "--all", addr), "wiki is not listed")
+	contains(t, run(0, "list", "--service=repo", addr), "No contracts.")
 }
