@@ -1,10 +1,13 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/postern/postern/proto/postern/v1"
 )
@@ -44,24 +47,40 @@ func (c *Console) listContracts(v *visit) (err error) {
 	return v.show("contracts", f)
 }
 
-// tree takes contracts newest first. One whose parent is not among those before it in time is a root, so there are no cycles.
-func tree(contracts []*pb.Contract) (roots []*task) {
-	byID := map[string]*task{}
+// tree takes contracts newest first. One whose parent is not among those of its own service
+// before it in time is a root, so there are no cycles.
+func tree(contracts []*pb.Contract) []*task {
+	type copyID struct{ service, id string }
+	top, byCopy := &task{}, map[copyID]*task{}
 	for _, c := range slices.Backward(contracts) {
-		t := byID[c.GetId()]
-		if t == nil {
-			t = &task{Contract: c}
-			if parent := byID[c.GetParentId()]; parent != nil {
-				parent.Below = append(parent.Below, t)
-			} else {
-				roots = append(roots, t)
-			}
-			byID[c.GetId()] = t
-		}
-		t.Copies = append(t.Copies, c)
+		parent := cmp.Or(byCopy[copyID{c.GetService(), c.GetParentId()}], top)
+		byCopy[copyID{c.GetService(), c.GetId()}] = parent.adopt(c)
 	}
-	slices.Reverse(roots)
-	return roots
+	slices.Reverse(top.Below)
+	return top.Below
+}
+
+// adopt puts c below t, and returns the task of which it is a copy.
+func (t *task) adopt(c *pb.Contract) *task {
+	i := slices.IndexFunc(t.Below, func(known *task) bool { return sameContract(known.Contract, c) })
+	if i < 0 {
+		i, t.Below = len(t.Below), append(t.Below, &task{Contract: c})
+	}
+	t.Below[i].Copies = append(t.Below[i].Copies, c)
+	return t.Below[i]
+}
+
+// sameContract compares all that is shown once for several services, so that none speaks for another.
+func sameContract(a, b *pb.Contract) bool {
+	return a.GetId() == b.GetId() && proto.Equal(a.GetIssuer(), b.GetIssuer()) && proto.Equal(sharedTerms(a), sharedTerms(b))
+}
+
+// sharedTerms leaves out the ttl, which each service reckons by its own clock.
+func sharedTerms(c *pb.Contract) *pb.Terms {
+	terms := &pb.Terms{}
+	proto.Merge(terms, c.GetTerms())
+	terms.Ttl = nil
+	return terms
 }
 
 func (c *Console) revoke(v *visit) error {

@@ -18,7 +18,7 @@ func functions() template.FuncMap {
 	return template.FuncMap{
 		"t": revealed, "plain": term.Line, "join": strings.Join, "fields": fields, "preview": preview,
 		"left": left, "seconds": secondsLeft, "clock": clock, "stamp": stamp, "span": func(seconds uint32) string { return span(int(seconds)) },
-		"number": number, "word": word,
+		"number": number, "word": word, "cause": cause,
 		"state": approval.StateName, "version": version, "changed": trail.Changed, "nearExpiry": nearExpiry, "list": func(items ...any) []any { return items },
 	}
 }

@@ -145,6 +145,11 @@ func (p *problems) add(more []*pb.ServiceProblem) {
 	}
 }
 
+// cause is a problem's message, less the words that only say again that its service is down.
+func cause(p *pb.ServiceProblem) string {
+	return strings.TrimPrefix(strings.TrimPrefix(p.GetMessage(), "cannot reach service "+p.GetService()), ": ")
+}
+
 func closedToReader(p *pb.ServiceProblem) bool { return p.GetReason() == string(call.NotPermitted) }
 
 // Faults are the services that are down, distrusted, or refuse the reader altogether.

@@ -69,7 +69,7 @@ func (v *reader) addCallers(access *pb.ServiceAccess, m *pb.DescribeAccessReques
 		if len(caller.Roles) == 0 || !v.coversValues(scope) {
 			continue
 		}
-		row := &pb.CallerAccess{Name: caller.Name, Roles: caller.Roles}
+		row := &pb.CallerAccess{Name: caller.Name, Roles: caller.Roles, Disabled: !caller.Enabled}
 		for _, name := range slices.Sorted(maps.Keys(scope)) {
 			row.Scope = append(row.Scope, &pb.Dimension{Name: name, Values: scope[name]})
 		}

@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"bytes"
+	"crypto/x509"
 	"encoding/csv"
 	"fmt"
 	"net/http"
@@ -175,10 +176,32 @@ func TestAccessExplainsItself(t *testing.T) {
 		_, tool, _ := strings.Cut(cell, "=")
 		b.get("access?agent="+cell).says(agent+" → "+filepath.Dir(tool)+"/"+want[0], want[1])
 	}
-	_, err := s.CA.Issue("refunds", 15*time.Second) // it is dated back a little, and so mostly spent
-	testbed.Must(t, err)
+	issueMostlySpent(t, s, "refunds")
 	b = enter(t, s.Console("lena")())
 	b.until("access", "The certificate of refunds is near expiry")
+}
+
+// issueMostlySpent gives a workload a certificate that has an hour left of its six.
+func issueMostlySpent(t *testing.T, s *scene.Scene, workload string) {
+	t.Helper()
+	svid, err := s.CA.Mint(workload, time.Hour, func(c *x509.Certificate) { c.NotBefore = time.Now().Add(-5 * time.Hour) })
+	testbed.Must(t, err)
+	certificate, key, err := svid.Marshal()
+	testbed.Must(t, err)
+	dir, err := s.Identity(workload)
+	testbed.Must(t, err)
+	testbed.Must(t, os.WriteFile(filepath.Join(dir, "svid_key.pem"), key, 0o600))
+	testbed.Must(t, os.WriteFile(filepath.Join(dir, "svid.pem"), certificate, 0o600))
+}
+
+func TestAccessMarksDisabledAgents(t *testing.T) {
+	s := scene.New(t)
+	b := enter(t, s.Console("lena")())
+	b.get("access").lacks("disabled")
+	text, err := os.ReadFile(s.PolicyFile())
+	testbed.Must(t, err)
+	s.SetPolicy(strings.Replace(string(text), "picker: {", "picker: {enabled: false, ", 1), s.Refunds)
+	b.until("access", "picker disabled").lacks("worker disabled")
 }
 
 func TestContractsAreATreeThatCanBeRevoked(t *testing.T) {
@@ -189,6 +212,7 @@ func TestContractsAreATreeThatCanBeRevoked(t *testing.T) {
 	if out := s.CLI(find...); out.Code != 0 {
 		t.Fatalf("got %+v", out)
 	}
+	enter(t, s.Console("stranger")()).get("contracts").says("CALLER_NOT_REGISTERED")
 	enter(t, s.Console("support")()).get("contracts").says("No open contracts")
 	shown := enter(t, s.Console("lena")()).get("contracts").says("<b>Restock</b>", "1 of 20 calls", "1 of 5 calls")
 	if strings.Count(shown.html, `class="tree"`) != 2 {

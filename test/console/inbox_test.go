@@ -115,7 +115,10 @@ func TestTheInboxIsLivePagedAndOutlastsAService(t *testing.T) {
 	first := b.get("inbox").is(http.StatusOK).says("inventory is down", "amount 650", "amount 601").lacks(oldest)
 	b.get(first.link("inbox?page=")).says("amount 600")
 	for _, name := range []string{"activity", "access", "contracts"} {
-		b.get(name).is(http.StatusOK).says("inventory is down")
+		text := b.get(name).is(http.StatusOK).lacks("cannot reach").text()
+		if strings.Count(text, "inventory is down") != 1 {
+			t.Errorf("%s does not say once that inventory is down: %s", name, text)
+		}
 	}
 
 	b.post("sign-out", first.form()).is(http.StatusUnauthorized)

@@ -1334,7 +1334,9 @@ type CallerAccess struct {
 	Roles []string               `protobuf:"bytes,2,rep,name=roles,proto3" json:"roles,omitempty"`
 	Scope []*Dimension           `protobuf:"bytes,3,rep,name=scope,proto3" json:"scope,omitempty"`
 	// One for each of `tools`.
-	Cells         []Reach `protobuf:"varint,4,rep,packed,name=cells,proto3,enum=postern.v1.Reach" json:"cells,omitempty"`
+	Cells []Reach `protobuf:"varint,4,rep,packed,name=cells,proto3,enum=postern.v1.Reach" json:"cells,omitempty"`
+	// The registry disables it, so that it reaches nothing.
+	Disabled      bool `protobuf:"varint,5,opt,name=disabled,proto3" json:"disabled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1395,6 +1397,13 @@ func (x *CallerAccess) GetCells() []Reach {
 		return x.Cells
 	}
 	return nil
+}
+
+func (x *CallerAccess) GetDisabled() bool {
+	if x != nil {
+		return x.Disabled
+	}
+	return false
 }
 
 // Explanation says why a cell is as it is.
@@ -1609,12 +1618,13 @@ const file_postern_v1_audit_proto_rawDesc = "" +
 	"\agranted\x18\x04 \x01(\bR\agranted\x12\x1b\n" +
 	"\tread_only\x18\x05 \x01(\bR\breadOnly\x12\x10\n" +
 	"\x03pin\x18\x06 \x01(\tR\x03pin\x12\x16\n" +
-	"\x06pinned\x18\a \x01(\tR\x06pinned\"\x8e\x01\n" +
+	"\x06pinned\x18\a \x01(\tR\x06pinned\"\xaa\x01\n" +
 	"\fCallerAccess\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05roles\x18\x02 \x03(\tR\x05roles\x12+\n" +
 	"\x05scope\x18\x03 \x03(\v2\x15.postern.v1.DimensionR\x05scope\x12'\n" +
-	"\x05cells\x18\x04 \x03(\x0e2\x11.postern.v1.ReachR\x05cells\"d\n" +
+	"\x05cells\x18\x04 \x03(\x0e2\x11.postern.v1.ReachR\x05cells\x12\x1a\n" +
+	"\bdisabled\x18\x05 \x01(\bR\bdisabled\"d\n" +
 	"\vExplanation\x12'\n" +
 	"\x05reach\x18\x01 \x01(\x0e2\x11.postern.v1.ReachR\x05reach\x12,\n" +
 	"\agrounds\x18\x02 \x03(\v2\x12.postern.v1.GroundR\agrounds\"2\n" +
