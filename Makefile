@@ -38,7 +38,7 @@ lint: $(VENV)
 	mypy --config-file clients/python/pyproject.toml
 
 interop: $(SPIRE) $(VENV) $(NODE_MODULES)
-	go test -tags interop -timeout 40m $$(grep -rlE '^//go:build .*\binterop' --include='*_test.go' . | xargs -n1 dirname | sort -u)
+	go test -tags interop -timeout 40m $$(grep -rlE '^//go:build .*\binterop|storetest\.' --include='*_test.go' . | xargs -n1 dirname | sort -u)
 
 # A peer that cannot be installed is left out, and the run says so.
 bench: build bench-harness
