@@ -143,17 +143,17 @@ func TestOnePersonCannotUseUpTheConsole(t *testing.T) {
 	first.get("inbox").is(http.StatusUnauthorized)
 	another := as("busy")
 
-	var streams []*http.Response
+	var hangUps []func() error
 	testbed.Eventually(t, "a stream is refused", func() bool {
-		stream, err := busy.Do(busy.request(http.MethodGet, "events", nil)) //nolint:bodyclose // below
+		stream, err := busy.Do(busy.request(http.MethodGet, "events", nil))
 		testbed.Must(t, err)
-		streams = append(streams, stream)
+		hangUps = append(hangUps, stream.Body.Close)
 		return stream.StatusCode == http.StatusTooManyRequests
 	})
 	another.get("inbox").is(http.StatusTooManyRequests)
 	mei.get("inbox").is(http.StatusOK)
-	for _, stream := range streams {
-		stream.Body.Close()
+	for _, hangUp := range hangUps {
+		testbed.Must(t, hangUp())
 	}
 	another.until("inbox", "Nothing is waiting")
 }
