@@ -145,7 +145,7 @@ func TestOnePersonCannotUseUpTheConsole(t *testing.T) {
 
 	var hangUps []func() error
 	testbed.Eventually(t, "a stream is refused", func() bool {
-		stream, err := busy.Do(busy.request(http.MethodGet, "events", nil))
+		stream, err := busy.Do(busy.request(http.MethodGet, "events", nil)) //nolint:bodyclose // by hangUps
 		testbed.Must(t, err)
 		hangUps = append(hangUps, stream.Body.Close)
 		return stream.StatusCode == http.StatusTooManyRequests
