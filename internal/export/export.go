@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/postern/postern/internal/wait"
 	"github.com/postern/postern/pkg/audit"
 )
 
@@ -64,7 +65,7 @@ func (e *Exporter) Start() {
 // Close waits until the record of sequence last is exported or ctx ends, and stops.
 func (e *Exporter) Close(ctx context.Context, last uint64) {
 	for e.Exported() < last && ctx.Err() == nil {
-		pause(ctx, 10*time.Millisecond)
+		wait.For(ctx, 10*time.Millisecond)
 	}
 	if left := last - min(last, e.Exported()); left > 0 {
 		e.options.Log.Warn("some audit records will be exported only at the next start", zap.Uint64("records", left))
@@ -107,7 +108,7 @@ func (e *Exporter) read(ctx context.Context, after audit.Receipt, entries chan<-
 	defer close(entries)
 	for ctx.Err() == nil {
 		after = e.follow(ctx, after, entries)
-		pause(ctx, time.Second)
+		wait.For(ctx, time.Second)
 	}
 }
 
@@ -165,7 +166,7 @@ func gather(first *audit.Entry, entries <-chan *audit.Entry) []*audit.Entry {
 
 // insist reports whether the sink took the batch before ctx ended.
 func (e *Exporter) insist(ctx context.Context, batch []*audit.Entry) bool {
-	for wait := firstPause; ctx.Err() == nil; wait = min(2*wait, longestPause) {
+	for delay := firstPause; ctx.Err() == nil; delay = min(2*delay, longestPause) {
 		err := e.options.Sink(ctx, batch)
 		if err == nil {
 			return true
@@ -173,14 +174,7 @@ func (e *Exporter) insist(ctx context.Context, batch []*audit.Entry) bool {
 		if ctx.Err() == nil {
 			e.report(err)
 		}
-		pause(ctx, wait)
+		wait.For(ctx, delay)
 	}
 	return false
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

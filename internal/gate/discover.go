@@ -35,16 +35,16 @@ func (g *Outbound) Discover(ctx context.Context, c *call.Call, claims *call.Cata
 		one := g.depart(to(c, service))
 		problem := one.inspect(ctx, reports[i])
 		denial := one.complete(reports[i], g.ceiling, problem)
-		if own := claims == nil || problem != nil; own && isMismatch(denial) { // claims from elsewhere say nothing of the service
+		if own := claims == nil || problem != nil; own && denial != nil && isMismatch(denial.Reason) { // claims from elsewhere say nothing of the service
 			_ = one.deny(denial) // the report has it
 		}
 	})
 	return reports, nil
 }
 
-// isMismatch reports whether a denial is of an impostor or a moved endpoint.
-func isMismatch(d *policy.Denial) bool {
-	return d != nil && (d.Reason == policy.SubjectMismatch || d.Reason == policy.OriginMismatch)
+// isMismatch reports whether a reason is that of an impostor or a moved endpoint.
+func isMismatch(reason policy.Reason) bool {
+	return reason == policy.SubjectMismatch || reason == policy.OriginMismatch
 }
 
 // inspect fills in who the service proves to be and, unless r has claims, what it claims.

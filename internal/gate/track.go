@@ -30,7 +30,7 @@ func (t *trackRecords) count(service string, result *call.Result, err error) {
 		r.Failed++
 	case d.Reason == policy.ResultRefused:
 		r.ResultsRefused++
-	case d.Reason == policy.SubjectMismatch || d.Reason == policy.OriginMismatch:
+	case isMismatch(d.Reason):
 		r.Distrusted++
 	default:
 		r.Denied++

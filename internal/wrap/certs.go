@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -28,7 +30,7 @@ func (h *Home) Renew(ctx context.Context, log *zap.Logger) {
 
 // renew goes by the wall clock, since timers stand still while a laptop sleeps.
 func (h *Home) renew(ctx context.Context, after time.Duration, log *zap.Logger) {
-	for issued := time.Now().Round(0); pause(ctx, min(after, 5*time.Second)); {
+	for issued := time.Now().Round(0); wait.For(ctx, min(after, 5*time.Second)); {
 		if time.Since(issued).Abs() < after {
 			continue
 		}
@@ -37,15 +39,5 @@ func (h *Home) renew(ctx context.Context, after time.Duration, log *zap.Logger) 
 			continue
 		}
 		issued = time.Now().Round(0)
-	}
-}
-
-// pause reports whether d has passed and ctx goes on.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

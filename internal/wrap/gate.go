@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/telemetry"
+	"github.com/postern/postern/internal/wait"
 	"github.com/postern/postern/pkg/policy"
 )
 
@@ -30,7 +31,7 @@ func (h *Home) NewGate(ctx context.Context, outbound *telemetry.Outbound) Gate {
 		defer close(g.started)
 		ctx, cancel := context.WithTimeout(ctx, startWait)
 		defer cancel()
-		for !g.hasTools(ctx) && pause(ctx, pollEvery/2) {
+		for !g.hasTools(ctx) && wait.For(ctx, pollEvery/2) {
 			continue
 		}
 	}()

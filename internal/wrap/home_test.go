@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/postern/postern/internal/wait"
 )
 
 func TestDefaultDir(t *testing.T) {
@@ -43,7 +45,7 @@ func TestCertificatesAreRenewed(t *testing.T) {
 	first := read()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	go func() {
-		for bytes.Equal(read(), first) && pause(ctx, 5*time.Millisecond) {
+		for bytes.Equal(read(), first) && wait.For(ctx, 5*time.Millisecond) {
 			continue
 		}
 		cancel()

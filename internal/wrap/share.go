@@ -13,6 +13,7 @@ import (
 
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/policysource"
+	"github.com/postern/postern/internal/wait"
 )
 
 // Clients often start one server several times, as for each of their windows.
@@ -69,7 +70,7 @@ func (h *Home) TryServe(ctx context.Context) (*config.Config, io.Closer, error) 
 
 // AwaitServe is TryServe, again and again until it is this process's turn.
 func (h *Home) AwaitServe(ctx context.Context) (*config.Config, io.Closer, error) {
-	for pause(ctx, 5*pollEvery) {
+	for wait.For(ctx, 5*pollEvery) {
 		if c, lock, err := h.TryServe(ctx); c != nil || err != nil {
 			return c, lock, err
 		}

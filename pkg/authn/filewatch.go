@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/spiffe/go-spiffe/v2/bundle/x509bundle"
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 	"github.com/spiffe/go-spiffe/v2/svid/x509svid"
+
+	"github.com/postern/postern/internal/wait"
 )
 
 var errKeyMismatch = errors.New("the key does not belong to the certificate")
@@ -76,7 +77,7 @@ func newFileWatcher(s *Source, files Files) (*fileWatcher, error) {
 }
 
 func (w *fileWatcher) run(ctx context.Context) {
-	for sleep(ctx, pollInterval) {
+	for wait.For(ctx, pollInterval) {
 		// A refusal can end with no change to a file: a certificate becomes valid.
 		if w.reread() || w.source.Problem() != nil {
 			w.source.report(w.apply())
@@ -176,15 +177,5 @@ func inBackground(run func(context.Context)) (stop func()) {
 	return func() {
 		cancel()
 		<-done
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

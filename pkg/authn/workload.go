@@ -16,6 +16,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"github.com/postern/postern/internal/wait"
 )
 
 // retryInterval spaces attempts to reach the agent. It does not grow: the agent
@@ -100,7 +102,7 @@ type agentWatcher struct {
 // some status codes.
 func (w *agentWatcher) run(ctx context.Context) {
 	defer w.client.Close()
-	for again := true; again; again = sleep(ctx, retryInterval) {
+	for again := true; again; again = wait.For(ctx, retryInterval) {
 		w.watch, w.restart = context.WithCancel(ctx)
 		_ = w.client.WatchX509Context(w.watch, w) // already given to OnX509ContextWatchError
 		w.restart()

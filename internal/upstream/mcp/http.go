@@ -15,6 +15,7 @@ import (
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/mcpwire"
 	"github.com/postern/postern/internal/upstream/web"
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -156,7 +157,7 @@ func (l *httpLink) await(ctx context.Context, body io.ReadCloser, r *request) (j
 		if stream.LastID == "" || r.revision == mcpwire.Stateless || errors.Is(err, mcpwire.ErrTooLarge) {
 			return nil, l.Broken(ctx, err)
 		}
-		pause(ctx, stream.Retry)
+		wait.For(ctx, stream.Retry)
 		if body, err = l.get(ctx, r, stream.LastID); err != nil {
 			return nil, l.Broken(ctx, err)
 		}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/postern/postern/internal/call"
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -154,7 +155,7 @@ func (p *pool) start(owner string, previous *slot, headers call.Headers) *slot {
 		defer close(s.ended)
 		if previous != nil {
 			<-previous.ended
-			pause(ctx, time.Until(s.started))
+			wait.For(ctx, time.Until(s.started))
 		}
 		p.keep(ctx, owner, s, headers)
 	})
@@ -175,7 +176,7 @@ func (p *pool) keep(ctx context.Context, owner string, s *slot, headers call.Hea
 	}
 	close(s.ready)
 	for ctx.Err() == nil {
-		pause(ctx, p.idleLimit/4)
+		wait.For(ctx, p.idleLimit/4)
 		p.expire(owner, s)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/postern/postern/internal/call"
 	"github.com/postern/postern/internal/mcpwire"
+	"github.com/postern/postern/internal/wait"
 )
 
 // session is a link on which a revision has been agreed.
@@ -144,7 +145,7 @@ func (s *session) follow(changed func(), headers func(context.Context) (call.Hea
 				return
 			}
 			changed() // a notice may be missed before the stream is back
-			pause(ctx, 2*time.Second)
+			wait.For(ctx, 2*time.Second)
 		}
 	})
 }
@@ -166,11 +167,4 @@ func (s *session) close() {
 	}
 	s.following.Wait()
 	s.link.close()
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
