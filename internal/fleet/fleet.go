@@ -10,7 +10,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"sync"
+	"syscall"
 
 	"github.com/postern/postern/pkg/authn/devca"
 )
@@ -48,6 +50,8 @@ func (f *Fleet) Address(key string) string {
 	return f.addresses[key]
 }
 
+// handedOut keeps a UDP socket on each port that has been given out, so that no
+// other fleet, in this process or another, takes it while its TCP side is unused.
 var handedOut sync.Map
 
 // freeAddress picks below the ephemeral range, where no outgoing connection
@@ -56,14 +60,26 @@ func freeAddress() string {
 	var address string
 	for range 1000 {
 		address = fmt.Sprintf("127.0.0.1:%d", 10000+rand.N(22000))
-		if _, taken := handedOut.LoadOrStore(address, true); taken {
+		claim, err := net.ListenPacket("udp", address)
+		if err != nil {
 			continue
 		}
-		if l, err := net.Listen("tcp", address); err == nil && l.Close() == nil {
+		if handedOut.Store(address, claim); canListen(address) {
 			break
 		}
 	}
 	return address // if none was free, whoever listens will say why
+}
+
+func canListen(address string) bool {
+	// A child forked meanwhile would hold the port until it execs. On some other
+	// systems package net takes this lock itself, and twice could deadlock.
+	if runtime.GOOS == "linux" {
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
+	}
+	l, err := net.Listen("tcp", address)
+	return err == nil && l.Close() == nil
 }
 
 var placeholder = regexp.MustCompile(`@[\w./-]+@`)
